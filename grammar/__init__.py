@@ -1,0 +1,1 @@
+"""The grammar, and highlighting for editors."""

@@ -1,0 +1,1 @@
+"""Terms, congruence, substitution and printing."""

@@ -1,0 +1,1 @@
+"""The chain over configurations, and exact questions about it."""

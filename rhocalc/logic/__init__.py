@@ -1,0 +1,1 @@
+"""Formulae, the one matcher, and admissibility."""

@@ -1,0 +1,1 @@
+"""Plain Python functions over flat arrays, run as they are or as machine code."""

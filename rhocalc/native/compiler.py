@@ -1,0 +1,121 @@
+"""numba and LLVM: from a kernel to an object file that needs nothing but the C maths library."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any, get_type_hints
+
+import llvmlite.binding as llvm
+import numba
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+
+from rhocalc.native import primitives
+from rhocalc.native.kernel import KERNELS
+from rhocalc.native.struct import Struct
+
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True}
+_PYTHON_RUNTIME = re.compile(r"_?Py|numba_|NRT_")
+_registered: set[Callable[..., Any]] = set()
+
+
+def object_file(function: Callable[..., Any], machine: Any) -> bytes:
+    for called in KERNELS.keys() - _registered:
+        extending.register_jitable(forceinline=KERNELS[called], no_cfunc_wrapper=True, **_OPTIONS)(called)
+        _registered.add(called)
+    *arguments, result = map(_numba_type, get_type_hints(function).values())
+    compiled = numba.cfunc(result(*arguments), **_OPTIONS)(function)
+    module = llvm.parse_assembly(compiled.inspect_llvm())
+    for symbol in (*module.functions, *module.global_variables):
+        if symbol.name == compiled.native_name:
+            symbol.name = "entry"
+        elif not symbol.is_declaration:
+            symbol.linkage = "internal"
+    # With every callee private, LLVM sees that none raises, and drops the calls into Python.
+    tuning = llvm.create_pipeline_tuning_options(speed_level=3)
+    tuning.slp_vectorization = False
+    passes = llvm.create_pass_builder(machine, tuning)
+    passes.getModulePassManager().run(module, passes)
+    if needed := [f.name for f in module.functions if _PYTHON_RUNTIME.match(f.name)]:
+        raise TypeError(f"{function.__name__} may raise or allocate, which a kernel must not: {needed}")
+    return bytes(machine.emit_object(module))
+
+
+class StructType(types.Type):  # type: ignore[misc]
+    def __init__(self, layout: type[Struct]) -> None:
+        super().__init__(f"{layout.__module__}.{layout.__name__}")
+        pointed = [types.CPointer(getattr(types, dtype)) for dtype, _ in layout.arrays.values()]
+        pointed += map(_numba_type, layout.nested.values())
+        kinds = [*map(_numba_type, layout.scalars.values()), *pointed]
+        names = [*layout.scalars, *layout.arrays, *layout.nested]
+        self.fields = {name: (8 * n, kind) for n, (name, kind) in enumerate(zip(names, kinds, strict=True))}
+
+
+@cache
+def _numba_type(hint: type) -> Any:
+    return StructType(hint) if issubclass(hint, Struct) else {int: types.int64, float: types.float64}[hint]
+
+
+extending.register_model(StructType)(extending.models.OpaqueModel)
+
+
+class _Fields(AttributeTemplate):  # type: ignore[misc]
+    key = StructType
+
+    def generic_resolve(self, owner: StructType, name: str) -> Any:
+        return owner.fields[name][1] if name in owner.fields else None
+
+
+def _field(context: Any, builder: Any, owner: StructType, base: Any, name: str) -> Any:
+    offset, kind = owner.fields[name]
+    address = builder.gep(base, [ir.IntType(64)(offset)], inbounds=True)
+    return builder.bitcast(address, context.get_value_type(kind).as_pointer())
+
+
+def _get(context: Any, builder: Any, owner: StructType, base: Any, name: str) -> Any:
+    value = builder.load(_field(context, builder, owner, base, name))
+    if not isinstance(owner.fields[name][1], types.Number):
+        # No array moves during a call, so its address can stay in a register.
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
+def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
+    owner, given = signature.args
+    value = context.cast(builder, arguments[1], given, owner.fields[name][1])
+    builder.store(value, _field(context, builder, owner, arguments[0], name))
+
+
+def _invoke(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    shape = ir.FunctionType(ir.DoubleType(), [argument.type for argument in arguments[1:]])
+    return builder.call(builder.inttoptr(arguments[0], shape.as_pointer()), arguments[1:])
+
+
+def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    flag = ir.IntType(32)
+    shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
+    function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+    address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), cgutils.voidptr_t)
+    builder.call(function, [address, flag(0), flag(3), flag(1)])
+    return context.get_dummy_value()
+
+
+def _word(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return arguments[0]
+
+
+def _define(primitive: Callable[..., Any], typer: Callable[..., Any], lowering: Callable[..., Any]) -> None:
+    extending.type_callable(primitive)(lambda context: typer)
+    extending.lower_builtin(primitive, types.VarArg(types.Any))(lowering)
+
+
+infer_getattr(_Fields)
+extending.lower_getattr_generic(StructType)(_get)
+extending.lower_setattr_generic(StructType)(_set)
+_define(
+    primitives.invoke, lambda at, state, a, b: types.float64(types.int64, state, *[types.int64] * 2), _invoke
+)
+_define(primitives.prefetch, lambda values, index: types.none(values, types.int64), _prefetch)
+_define(primitives.word, lambda number: types.uint64(types.uint64), _word)

@@ -1,0 +1,67 @@
+"""The one argument of a kernel: named scalars and flat arrays, seen alike by Python and by machine code."""
+
+import ctypes
+from array import array
+from collections.abc import Callable
+from operator import attrgetter
+from typing import Annotated, Any, ClassVar, TypeVar, get_type_hints
+
+# An `array.array` or a contiguous NumPy array. Machine code sees a bare pointer, with no length.
+Bytes = Annotated[Any, "uint8", "B"]
+Ints = Annotated[Any, "int32", "i"]
+Longs = Annotated[Any, "int64", "q"]
+Words = Annotated[Any, "uint64", "Q"]
+Floats = Annotated[Any, "float64", "d"]
+
+
+class Struct(ctypes.Structure):
+    """Subclass it under `@struct`, with fields annotated `int`, `float`, an array type or another struct."""
+
+    scalars: ClassVar[dict[str, type]]
+    arrays: ClassVar[dict[str, tuple[str, str]]]
+    nested: ClassVar[dict[str, type["Struct"]]]
+    _buffers: ClassVar[Callable[["Struct"], tuple[Any, ...]]]
+
+    def __init__(self, **fields: Any) -> None:
+        for name, (_, code) in self.arrays.items():
+            setattr(self, name, array(code))
+        for name, value in fields.items():
+            setattr(self, name, value)
+
+    def pin(self) -> int:
+        """Record where each array is now, since growing moves it, and give this struct's address."""
+        buffers = type(self)._buffers(self)
+        try:
+            addresses = [buffer.buffer_info()[0] for buffer in buffers]
+        except AttributeError:
+            addresses = list(map(_address, buffers, self.arrays.items()))
+        for name in self.nested:
+            addresses.append(getattr(self, name).pin())
+        self._addresses[:] = addresses
+        return ctypes.addressof(self)
+
+
+def _address(buffer: Any, field: tuple[str, tuple[str, str]]) -> int:
+    if isinstance(buffer, array):
+        return buffer.buffer_info()[0]
+    name, (dtype, _) = field
+    if buffer.dtype != dtype or not buffer.flags.c_contiguous:
+        raise TypeError(f"{name} must be a contiguous array of {dtype}")
+    return int(buffer.ctypes.data)
+
+
+S = TypeVar("S", bound=Struct)
+
+
+def struct(cls: type[S]) -> type[S]:
+    hints = {n: h for n, h in get_type_hints(cls, include_extras=True).items() if n in cls.__annotations__}
+    cls.scalars = {name: hint for name, hint in hints.items() if hint in (int, float)}
+    cls.arrays = {name: hint.__metadata__ for name, hint in hints.items() if hasattr(hint, "__metadata__")}
+    cls.nested = {n: hint for n, hint in hints.items() if isinstance(hint, type) and issubclass(hint, Struct)}
+    fetch = attrgetter(*cls.arrays)
+    cls._buffers = fetch if len(cls.arrays) > 1 else lambda self: (fetch(self),)
+    cls._fields_ = [
+        *((name, ctypes.c_int64 if hint is int else ctypes.c_double) for name, hint in cls.scalars.items()),
+        ("_addresses", ctypes.c_uint64 * (len(cls.arrays) + len(cls.nested))),
+    ]
+    return cls

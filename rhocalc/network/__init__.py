@@ -1,0 +1,1 @@
+"""Redexes as reactions over counted species."""

@@ -1,0 +1,1 @@
+"""The complex instance: jump operators and the Lindbladian."""

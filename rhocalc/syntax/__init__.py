@@ -1,0 +1,1 @@
+"""From source text to a theory and a term."""

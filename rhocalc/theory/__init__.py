@@ -1,0 +1,1 @@
+"""Keys, weights, updates and gates."""

@@ -1,0 +1,1 @@
+"""Shipped theories and worked networks."""
