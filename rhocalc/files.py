@@ -1,4 +1,4 @@
-"""Writing a file so that a failure never replaces a good one with half of another."""
+"""Where files go, and writing one so that a failure never leaves half of it in place of a good one."""
 
 import os
 from collections.abc import Iterator
@@ -6,6 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rhocalc.errors import RhoError
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("RHOCALC_CACHE"):
+        return Path(chosen)
+    from platformdirs import user_cache_path
+
+    return user_cache_path("rhocalc")
 
 
 @contextmanager

@@ -6,7 +6,6 @@ to a self-contained object file, and later processes load that with llvmlite alo
 
 import ctypes
 import hashlib
-import os
 import sys
 import threading
 from collections.abc import Callable
@@ -17,7 +16,7 @@ from types import FunctionType
 from typing import Any, Generic, TypeVar, cast, get_type_hints
 
 from rhocalc.errors import RhoError
-from rhocalc.files import replacing
+from rhocalc.files import cache_folder, replacing
 from rhocalc.native.struct import S
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -57,14 +56,6 @@ class Native(Generic[S]):
                 address = machine_code(self.function, "", self.what)
                 self._call = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p)(address)
             return self._call
-
-
-def cache_folder() -> Path:
-    if chosen := os.environ.get("RHOCALC_CACHE"):
-        return Path(chosen)
-    from platformdirs import user_cache_path
-
-    return user_cache_path("rhocalc")
 
 
 def cached(function: Callable[..., Any], source: str) -> bytes | None:

@@ -1,0 +1,293 @@
+"""Terms that wait for their variables: substitution evaluates each as soon as it is closed."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from typing import Any, Literal, NamedTuple
+
+from rhocalc import limits
+from rhocalc.calculus.graphs import GRAPH_FUNCTIONS
+from rhocalc.calculus.processes import NIL, parallel
+from rhocalc.calculus.terms import (
+    READY,
+    STATE,
+    TRUE,
+    Compound,
+    Env,
+    Naming,
+    Node,
+    Pattern,
+    Term,
+    Var,
+    form_of,
+    free_in,
+    hiding,
+    inside,
+    is_closed,
+    substitute,
+)
+from rhocalc.calculus.values import FUNCTIONS, OPERATORS, boolean, items, whole
+from rhocalc.errors import Place, RhoError
+
+BUILTINS = FUNCTIONS | GRAPH_FUNCTIONS
+_MEANING = OPERATORS | {name: function for name, (function, _, _) in BUILTINS.items()}
+_FAULTS = {
+    ZeroDivisionError: "division by zero",
+    OverflowError: "the result of {} is too large",
+    ValueError: "{} is undefined for this argument",
+}
+
+
+class Expression(Compound):
+    __slots__ = ("place",)
+    place: Place | None
+
+    def _waits(self, on: Iterable[Any], rest: Iterable[Any], place: Place | None) -> None:
+        """Only the elaborator, or a fault, leaves an expression with nothing to wait on."""
+        self.place = place
+        awaited = free_in(on)
+        self._holds(rest)
+        self.free |= awaited if Var in map(type, awaited) else awaited | {READY}
+
+    def substitute(self, env: Env) -> Term:
+        try:
+            return self.reduce(env)
+        except RhoError as error:
+            raise error.at(self.place) from None
+
+    def reduce(self, env: Env) -> Term:
+        raise NotImplementedError
+
+
+class Op(Expression):
+    """An operator or a function."""
+
+    __slots__ = ("args", "name")
+
+    def __init__(self, name: str, args: tuple[Term, ...], place: Place | None = None) -> None:
+        self.name = name
+        self.args = args
+        self._waits(args, (), place)
+
+    def fields(self) -> tuple[Any, ...]:
+        return self.name, self.args
+
+    def substitute(self, env: Env) -> Term:
+        args = []
+        closed = True
+        for arg in self.args:
+            value = (
+                env.get(arg, arg) if type(arg) is Var else arg if type(arg) is int else substitute(arg, env)
+            )
+            if isinstance(value, Node) and value.free and not is_closed(value):
+                closed = False
+            args.append(value)
+        if not closed:
+            return Op(self.name, tuple(args), self.place)
+        try:
+            return _MEANING[self.name](*args)
+        except RhoError as error:
+            raise error.at(self.place) from None
+        except (ZeroDivisionError, OverflowError, ValueError) as error:
+            raise RhoError("model", _FAULTS[type(error)].format(self.name), self.place) from None
+
+
+def suspended(term: Term, env: Env) -> Term:
+    """Substitute in a term that may never be reached. A fault in it waits until it is."""
+    try:
+        return substitute(term, env)
+    except RhoError as error:
+        if error.kind != "model":
+            raise
+        return Op("fail", (error.message,), error.place)
+
+
+class If(Expression):
+    """`if`, `? :`, `and` and `or`."""
+
+    __slots__ = ("condition", "otherwise", "then")
+
+    def __init__(self, condition: Term, then: Term, otherwise: Term, place: Place | None = None) -> None:
+        self.condition = condition
+        self.then = then
+        self.otherwise = otherwise
+        self._waits((condition,), (then, otherwise), place)
+
+    def fields(self) -> tuple[Any, ...]:
+        return self.condition, self.then, self.otherwise
+
+    def reduce(self, env: Env) -> Term:
+        condition = substitute(self.condition, env)
+        if is_closed(condition):
+            return substitute(self.then if boolean(condition) else self.otherwise, env)
+        return If(condition, suspended(self.then, env), suspended(self.otherwise, env), self.place)
+
+
+class Copies(Expression):
+    __slots__ = ("body", "count")
+
+    def __init__(self, count: Term, body: Term, place: Place | None = None) -> None:
+        self.count = count
+        self.body = body
+        self._waits((count,), (body,), place)
+
+    def fields(self) -> tuple[Any, ...]:
+        return self.count, self.body
+
+    def reduce(self, env: Env) -> Term:
+        count = substitute(self.count, env)
+        if not is_closed(count):
+            return Copies(count, suspended(self.body, env), self.place)
+        limits.within(whole(count, "a number of copies", least=0), limits.COUNT, "copies")
+        return parallel([(substitute(self.body, env), count)]) if count else NIL
+
+
+class Let(Expression):
+    """A use of a macro. It never outlives the first substitution."""
+
+    __slots__ = ("args", "body", "variables")
+
+    def __init__(self, variables: tuple[Var, ...], args: tuple[Term, ...], body: Term) -> None:
+        self.variables = variables
+        self.args = args
+        self.body = body
+        self._waits((), (body,), None)
+        self.free = self.free.difference(variables) | free_in(args)
+
+    def fields(self) -> tuple[Any, ...]:
+        return self.args, self.body
+
+    def reduce(self, env: Env) -> Term:
+        env[READY].spend(10)
+        values = [substitute(arg, env) for arg in self.args]
+        return substitute(self.body, env | dict(zip(self.variables, values, strict=True)))
+
+
+class Case(NamedTuple):
+    pattern: Pattern
+    variables: tuple[Var, ...]
+    body: Term
+
+
+class Match(Expression):
+    __slots__ = ("_outer", "cases", "subject")
+
+    def __init__(self, subject: Term, cases: tuple[Case, ...], place: Place | None = None) -> None:
+        self.subject = subject
+        self.cases = cases
+        self._outer = [name for case in cases for name in case.pattern.free.difference(case.variables)]
+        inner = [name for case in cases for name in free_in((case.body,)).difference(case.variables)]
+        self._waits((subject, *self._outer), inner, place)
+
+    def fields(self) -> tuple[Any, ...]:
+        return self.subject, self.cases
+
+    def form(self, naming: Naming) -> Hashable:
+        cases = [
+            form_of((pattern, body), inside(naming, ((v, n) for n, v in enumerate(variables))))
+            for pattern, variables, body in self.cases
+        ]
+        return Match, form_of(self.subject, naming), *cases
+
+    def reduce(self, env: Env) -> Term:
+        subject = substitute(self.subject, env)
+        if is_closed(subject) and all(is_closed(env.get(name, name)) for name in self._outer):
+            for pattern, variables, body in self.cases:
+                for bindings in substitute(pattern, hiding(env, variables)).solutions(subject, {}):
+                    return substitute(body, env | bindings if bindings else env)
+            return NIL
+        cases = []
+        for pattern, variables, body in self.cases:
+            inner = hiding(env, variables)
+            cases.append(Case(substitute(pattern, inner), variables, suspended(body, inner)))
+        return Match(subject, tuple(cases), self.place)
+
+
+class Ranges(NamedTuple):
+    """`i in XS, j in YS if C`."""
+
+    variables: tuple[Var, ...]
+    sources: tuple[Term, ...]
+    condition: Term = TRUE
+
+    def each(self, env: Env, depth: int = 0) -> Iterator[Env]:
+        """The env of each iteration. It is one dict, changed in place."""
+        values = items(substitute(self.sources[depth], env), "a loop")
+        inner = env.copy()
+        variable = self.variables[depth]
+        last = depth + 1 == len(self.variables)
+        env[READY].spend(len(values))
+        for inner[variable] in values:
+            if not last:
+                yield from self.each(inner, depth + 1)
+            elif self.condition is TRUE or boolean(substitute(self.condition, inner)):
+                yield inner
+
+
+class Loop(Expression):
+    """`par`, or a list comprehension."""
+
+    __slots__ = ("_outer", "body", "kind", "ranges")
+
+    def __init__(
+        self, kind: Literal["par", "list"], ranges: Ranges, body: Term, place: Place | None = None
+    ) -> None:
+        self.kind = kind
+        self.ranges = ranges
+        self.body = body
+        self._outer = free_in((ranges.sources, ranges.condition)).difference(ranges.variables)
+        self._waits(self._outer, free_in((body,)).difference(ranges.variables), place)
+
+    def fields(self) -> tuple[Any, ...]:
+        return self.ranges, self.body
+
+    def form(self, naming: Naming) -> Hashable:
+        variables, sources, condition = self.ranges
+        inner = inside(naming, ((variable, n) for n, variable in enumerate(variables)))
+        return Loop, self.kind, form_of((sources, condition, self.body), inner)
+
+    def reduce(self, env: Env) -> Term:
+        if all(is_closed(env.get(name, name)) for name in self._outer):
+            results = [substitute(self.body, inner) for inner in self.ranges.each(env)]
+            if self.kind == "par":
+                return parallel([(result, 1) for result in results])
+            return tuple(results) if all(map(is_closed, results)) else Op("list", tuple(results), self.place)
+        variables, sources, condition = self.ranges
+        inner = hiding(env, variables)
+        ranges = Ranges(variables, tuple([suspended(s, inner) for s in sources]), suspended(condition, inner))
+        return Loop(self.kind, ranges, suspended(self.body, inner), self.place)
+
+
+ProbeKind = Literal["weight", "trace", "now", "count", "payloads", "holds", "fired", "propensity"]
+
+
+class Probe(Expression):
+    """A reading of the configuration. `subject` names a table or a key; `args` are indices or formulae."""
+
+    __slots__ = ("args", "kind", "subject")
+
+    def __init__(
+        self, kind: ProbeKind, subject: str, args: tuple[Term, ...], place: Place | None = None
+    ) -> None:
+        self.kind = kind
+        self.subject = subject
+        self.args = args
+        self._waits((STATE,), args, place)
+
+    def fields(self) -> tuple[Any, ...]:
+        return self.kind, self.subject, self.args
+
+    def reduce(self, env: Env) -> Term:
+        probe = Probe(self.kind, self.subject, tuple([substitute(a, env) for a in self.args]), self.place)
+        return env[STATE](probe) if STATE in env and all(map(is_closed, probe.args)) else probe
+
+
+def probes(term: Term) -> Iterator[Probe]:
+    """The readings that a term takes when it is evaluated. A receipt's wait until it fires."""
+    if isinstance(term, tuple):
+        for part in term:
+            yield from probes(part)
+    elif type(term) is Probe:
+        yield term
+    elif isinstance(term, Compound) and STATE in term.free:
+        yield from probes(term.fields())

@@ -1,0 +1,159 @@
+"""Receipts. Alternatives, choice and thresholds are all a multiset of arms, each a group with its body."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from itertools import combinations, product
+from math import comb, prod
+from typing import Any, NamedTuple
+
+from rhocalc import limits
+from rhocalc.calculus.expressions import suspended
+from rhocalc.calculus.labelling import canonical
+from rhocalc.calculus.terms import (
+    READY,
+    STATE,
+    Compound,
+    Env,
+    Naming,
+    Pattern,
+    Term,
+    Var,
+    form_of,
+    hiding,
+    inside,
+    is_closed,
+    substitute,
+)
+from rhocalc.calculus.values import items, whole
+from rhocalc.errors import Place, RhoError
+
+FEW_GROUPS = 16  # a threshold with no more groups than this is written out
+
+
+class Bind(NamedTuple):
+    channel: Term  # under a threshold, the list of channels
+    patterns: tuple[Pattern, ...] | None = None  # None takes a message of any arity
+    variables: tuple[Var, ...] = ()
+    peek: bool = False
+    threshold: Term | None = None
+
+    def substitute(self, env: Env, inner: Env) -> Bind:
+        channel, patterns, variables, peek, threshold = self
+        patterns = patterns and tuple([substitute(pattern, inner) for pattern in patterns])
+        return Bind(substitute(channel, env), patterns, variables, peek, substitute(threshold, env))
+
+    def form(self, naming: Naming, inner: Naming) -> Hashable:
+        channel = form_of(self.channel, naming)
+        if self.threshold is not None and type(self.channel) is tuple:
+            channel = frozenset(Counter(form_of(one, naming) for one in self.channel).items())
+        return channel, form_of(self.patterns, inner), self.peek, form_of(self.threshold, naming)
+
+    def subsets(self) -> Iterator[tuple[Bind, ...]]:
+        if self.threshold is None:
+            return iter([(self,)])
+        singles = [Bind(channel, self.patterns, self.variables, self.peek) for channel in self.channel]
+        return combinations(singles, self.threshold)
+
+
+class Arm(NamedTuple):
+    binds: tuple[Bind, ...]
+    body: Term
+
+    @property
+    def is_wide(self) -> bool:
+        return any(bind.threshold is not None for bind in self.binds)
+
+    @property
+    def groups(self) -> int:
+        return prod([comb(len(b.channel), b.threshold) for b in self.binds if b.threshold is not None])
+
+    def expanded(self) -> list[Arm]:
+        """One arm for each group that the thresholds stand for."""
+        longest = max((len(bind.channel) for bind in self.binds if bind.threshold is not None), default=0)
+        limits.within(self.groups, max(limits.GROUPS, longest), "groups in a threshold")
+        choices = product(*(bind.subsets() for bind in self.binds)) if self.groups else ()
+        return [Arm(sum(choice, ()), self.body) for choice in choices]
+
+    def form(self, naming: Naming) -> Hashable:
+        binds = self.binds
+
+        def under(colours: dict[int, int]) -> Naming:
+            labels = [(v, (colours[n], k)) for n in colours for k, v in enumerate(binds[n].variables)]
+            return inside(naming, labels) if labels else naming
+
+        def labelled(colours: dict[int, int]) -> Hashable:
+            inner = under(colours)
+            group = Counter([bind.form(naming, inner) for bind in binds])
+            return frozenset(group.items()), form_of(self.body, inner)
+
+        alike = {n: 0 for n, bind in enumerate(binds) if bind.variables}
+        if len(alike) < 2:
+            return labelled(alike)
+        return canonical({n: hash(binds[n].form(naming, under(alike))) for n in alike}, labelled)
+
+
+class Receipt(Compound):
+    __slots__ = ("arms", "persistent", "place")
+
+    def __init__(self, arms: tuple[Arm, ...], persistent: bool, place: Place | None = None) -> None:
+        self.arms = arms
+        self.persistent = persistent
+        self.place = place
+        binds = [bind for arm in arms for bind in arm.binds]
+        self._holds([*[(b.channel, b.patterns, b.threshold) for b in binds], *[arm.body for arm in arms]])
+        if self.free:
+            self.free = self.free.difference((STATE,), *[bind.variables for bind in binds])
+
+    def fields(self) -> tuple[Any, ...]:
+        return self.arms
+
+    def form(self, naming: Naming) -> Hashable:
+        return Receipt, self.persistent, frozenset(Counter([arm.form(naming) for arm in self.arms]).items())
+
+    def __hash__(self) -> int:
+        # Cheaper than the form, and as good where it matters: a large network's receipts differ in channels.
+        if not self._hash:
+            plain = [arm for arm in self.arms if not any(b.variables or b.threshold for b in arm.binds)]
+            if len(plain) < len(self.arms):
+                return super().__hash__()
+            self._hash = (
+                sum(hash((b.channel, b.patterns, arm.body)) for arm in plain for b in arm.binds) % 2**61
+            )
+        return self._hash
+
+    def substitute(self, env: Env) -> Term:
+        bodies: dict[int, Term] = {}
+        arms: list[Arm] = []
+        for binds, body in self.arms:
+            inner = hiding(env, {STATE, *(variable for bind in binds for variable in bind.variables)})
+            if id(body) not in bodies:
+                bodies[id(body)] = suspended(body, inner)
+            arm = Arm(tuple([bind.substitute(env, inner) for bind in binds]), bodies[id(body)])
+            try:
+                arms += _settled(arm) if arm.is_wide else [arm]
+            except RhoError as error:
+                raise error.at(self.place) from None
+        return Receipt(tuple(arms), self.persistent, self.place)
+
+
+def unevaluated(receipt: Receipt) -> Receipt:
+    """Mark a receipt fresh from the source, whose thresholds have yet to be checked and written out."""
+    if any(arm.is_wide for arm in receipt.arms):
+        receipt.free |= {READY}
+    return receipt
+
+
+def _settled(arm: Arm) -> list[Arm]:
+    wide = [bind for bind in arm.binds if bind.threshold is not None]
+    if not all(is_closed(bind.channel) and is_closed(bind.threshold) for bind in wide):
+        return [arm]
+    for bind in wide:
+        if whole(bind.threshold, "a threshold", least=1) > 1 and bind.variables:
+            raise RhoError("model", "a threshold above 1 takes several messages, so its pattern cannot bind")
+    binds = [b if b.threshold is None else b._replace(channel=items(b.channel, "any")) for b in arm.binds]
+    arm = Arm(tuple(binds), arm.body)
+    if arm.groups <= FEW_GROUPS or (len(wide) == 1 and wide[0].threshold == 1):
+        return arm.expanded()
+    return [arm]

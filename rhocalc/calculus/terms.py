@@ -1,0 +1,207 @@
+"""What all terms share: free variables, substitution, and equality up to congruence.
+
+A name and the process that it quotes are one object, so `@` and `*` leave no trace. Each binder in the
+source has its own `Var`, so substitution cannot capture.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from rhocalc import limits
+
+if TYPE_CHECKING:
+    from rhocalc.calculus.printing import Printer
+
+# A number (int, Fraction, float or complex), a string, a closed list (a Python tuple), or a Node.
+Term: TypeAlias = Any
+Env: TypeAlias = dict["Node", Any]
+Naming: TypeAlias = dict["Node", Any]
+
+NOTHING: frozenset[Node] = frozenset()
+
+
+class Node:
+    """An atom, equal only to itself, unless it is a `Compound`."""
+
+    __slots__ = ("free",)
+    free: frozenset[Node]
+
+    def substitute(self, env: Env) -> Term:
+        return env.get(self, self)
+
+    def form(self, naming: Naming) -> Hashable:
+        """What is left of this term once bound names give way to their labels and order is forgotten."""
+        return naming.get(self, self)
+
+    def __repr__(self) -> str:
+        from rhocalc.calculus.printing import show
+
+        return show(self)
+
+
+class Constant(Node):
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.free = NOTHING
+
+
+class Name(Constant):
+    """A global channel. `uri` marks one that prints, and `minted` one that was made during a run."""
+
+    __slots__ = ("minted", "uri")
+
+    def __init__(self, text: str, uri: str = "", minted: bool = False) -> None:
+        super().__init__(text)
+        self.uri = uri
+        self.minted = minted
+
+
+class Symbol(Node):
+    """An atom that shows in the `free` set of every term that holds it."""
+
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.free = frozenset([self])
+
+
+class Var(Symbol):
+    """A variable. An expression waits until it has none. `collects` marks a key's `j...`."""
+
+    __slots__ = ("collects",)
+
+    def __init__(self, text: str, collects: bool = False) -> None:
+        super().__init__(text)
+        self.collects = collects
+
+
+class Private(Symbol):
+    """A name that `new` has made."""
+
+    __slots__ = ()
+
+
+TRUE, FALSE = Constant("true"), Constant("false")
+STATE = Var("state")  # free in whatever reads the configuration; an env maps it to a reader of probes
+READY = Symbol("ready")  # free in whatever can be evaluated but has not been; an env maps it to a Budget
+RENAMING = Symbol("renaming")  # in an env that replaces private names, which closed lists may hold
+LEVEL = Symbol("level")  # in a naming: the number of enclosing binders
+
+
+class Compound(Node):
+    """A term with parts, equal to every term that is congruent to it."""
+
+    __slots__ = ("_hash",)
+    _hash: int
+
+    def fields(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    def form(self, naming: Naming) -> Hashable:
+        return type(self), form_of(self.fields(), naming)
+
+    def __hash__(self) -> int:
+        if not self._hash:
+            self._hash = hash(self.form({}))
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if self is other:
+            return True
+        return type(other) is type(self) and hash(self) == hash(other) and self.form({}) == other.form({})
+
+    def _holds(self, parts: Iterable[Any]) -> None:
+        self._hash = 0
+        self.free = free_in(parts)
+
+
+class Pattern(Compound):
+    """What the calculus needs of a formula. `rhocalc.logic` has the formulae themselves."""
+
+    __slots__ = ()
+
+    def solutions(self, term: Term, env: Env) -> Iterator[Env]:
+        """Each way to extend `env` so that the term satisfies this formula."""
+        raise NotImplementedError
+
+    def text(self, printer: Printer) -> str:
+        raise NotImplementedError
+
+
+class Budget:
+    """Counts what loops and macros unfold to in one evaluation."""
+
+    spent = 0
+
+    def spend(self, amount: int) -> None:
+        self.spent += amount
+        if self.spent > limits.EXPANSION:
+            limits.within(self.spent, limits.EXPANSION, "terms unfolded from loops and macros")
+
+
+def free_in(parts: Iterable[Any]) -> frozenset[Node]:
+    found = []
+    pending = [*parts]
+    for part in pending:
+        if isinstance(part, Node):
+            if part.free:
+                found.append(part.free)
+        elif isinstance(part, tuple):
+            pending += part
+            if len(pending) > limits.LIST_LENGTH:
+                limits.within(len(pending), limits.LIST_LENGTH, "values in one term")
+    return NOTHING if not found else found[0] if len(found) == 1 else NOTHING.union(*found)
+
+
+def is_closed(term: Term) -> bool:
+    return not (isinstance(term, Node) and term.free and Var in map(type, term.free))
+
+
+def is_dynamic(term: Term) -> bool:
+    return isinstance(term, Node) and STATE in term.free
+
+
+def substitute(term: Term, env: Env) -> Term:
+    """Replace variables, and evaluate whatever that closes."""
+    if isinstance(term, Node):
+        return term if env.keys().isdisjoint(term.free) else term.substitute(env)
+    if type(term) is tuple and RENAMING in env:
+        return tuple([substitute(item, env) for item in term])
+    return term
+
+
+def evaluate(term: Term, bindings: Env | None = None) -> Term:
+    if not (isinstance(term, Node) and term.free):
+        return term
+    return substitute(term, {READY: Budget(), **bindings} if bindings else {READY: Budget()})
+
+
+def hiding(env: Env, bound: Iterable[Node]) -> Env:
+    """The env for the inside of a binder."""
+    if env.keys().isdisjoint(bound):
+        return env
+    return {name: value for name, value in env.items() if name not in bound}
+
+
+def form_of(term: Any, naming: Naming) -> Hashable:
+    if naming and isinstance(term, Node):
+        return term if naming.keys().isdisjoint(term.free) else term.form(naming)
+    if naming and isinstance(term, tuple):
+        return tuple([form_of(item, naming) for item in term])
+    same: Hashable = term
+    return same
+
+
+def inside(naming: Naming, labels: Iterable[tuple[Node, Hashable]]) -> Naming:
+    """The naming for the inside of a binder whose names have these labels."""
+    level = naming.get(LEVEL, 0)
+    return {**naming, LEVEL: level + 1, **{name: (Var, level, label) for name, label in labels}}
+
+
+def truth(condition: object) -> Constant:
+    return TRUE if condition else FALSE

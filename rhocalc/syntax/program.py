@@ -1,0 +1,259 @@
+"""A whole source file, with its imports and params, as a theory and a term."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from attrs import evolve
+from lark import Tree
+
+from rhocalc import limits
+from rhocalc.calculus.graphs import Graph
+from rhocalc.calculus.printing import indexed
+from rhocalc.calculus.processes import NIL
+from rhocalc.calculus.terms import READY, TRUE, Budget, Env, Name, Term, Var, evaluate
+from rhocalc.calculus.values import as_float, items, real, whole, wrong
+from rhocalc.errors import Place, RhoError, Source, suggestion
+from rhocalc.syntax import formulae, imports, statements, terms
+from rhocalc.syntax.foreign import from_python
+from rhocalc.syntax.parser import Syntax, parse
+from rhocalc.syntax.scope import CONSTANT, MACRO, OBSERVABLE, PROCESS, Declared, Lazy, Reading, Scope
+from rhocalc.theory.keys import Key
+from rhocalc.theory.theory import Capacity, Equation, Geometry, Intervention, Observable, Table, Theory
+
+
+class Written(NamedTuple):
+    """A param's value as source text, as the command line gives it."""
+
+    text: str
+
+
+class Program(NamedTuple):
+    theory: Theory
+    term: Term  # closed, but for the weights that it reads outside any receipt
+    scope: Scope  # the main file's, for reading more text in the model's language
+    params: dict[str, Term]
+    sources: list[Source]
+
+    def read(self, text: str, reading: Reading = OBSERVABLE, name: str = "<input>") -> Term:
+        """An expression or a process over this program's declarations."""
+        scope = evolve(self.scope, source=Source(name, text), reading=reading)
+        with limits.nesting():
+            return evaluate(terms.term(parse(scope.source, "phrase"), scope))
+
+    def read_block(self, text: str, name: str = "<input>") -> Key:
+        """Statements, as the block of an `at`."""
+        scope = evolve(self.scope, source=Source(name, text))
+        with limits.nesting():
+            tree = parse(scope.source, "statements")
+            return statements.intervention(tree.children, scope, (), tree)
+
+
+def elaborate(source: Source, folder: Path, params: Mapping[str, Any]) -> Program:
+    with limits.nesting(), limits.bulk():
+        return _Elaboration(imports.files(source, folder), params).program()
+
+
+@contextmanager
+def _at(place: Place | None) -> Iterator[None]:
+    try:
+        yield
+    except RhoError as error:
+        raise error.at(place) from None
+
+
+class _Elaboration:
+    def __init__(self, files: list[imports.File], params: Mapping[str, Any]) -> None:
+        self.files = files
+        self.given = params
+        self.main = Scope(files[-1].source, files[-1].folder, {}, {}, set(), {})
+        self.scopes = [evolve(self.main, source=file.source, folder=file.folder) for file in files]
+        self.chosen: list[tuple[Scope, Syntax]] = []
+        self._declare()
+        for file, scope in zip(files, self.scopes, strict=True):
+            self.process = self._enclosed(file.process, scope)
+
+    def _declare(self) -> None:
+        rivals: dict[tuple[bool, str], list[tuple[int, Syntax]]] = {}
+        for number, file in enumerate(self.files):
+            for node in file.declarations:
+                if node.data == "channel":
+                    for name in node.children:
+                        rivals.setdefault((False, str(name)), []).append((number, Tree("channel", [name])))
+                elif node.data in ("capacity", "geometry", "at"):
+                    self.chosen.append((self.scopes[number], node))
+                elif node.data != "import_":
+                    rivals.setdefault((node.data == "observe", str(node.children[0])), []).append(
+                        (number, node)
+                    )
+        for (_, name), declarations in rivals.items():
+            merges = all(node.data == "channel" for _, node in declarations)
+            if declarations[0][1].data == "param" and name in self.given:
+                merges = len({number for number, node in declarations if node.data == "param"}) == len(
+                    declarations
+                )
+            number, node = declarations[0] if merges else imports.winner(name, declarations, self.files)
+            self.chosen.append((self.scopes[number], node))
+            self._introduce(name, node, self.scopes[number])
+        known = [node.children[0] for _, node in self.chosen if node.data == "param"]
+        for name in self.given.keys() - set(known):
+            hint = suggestion(name, known) or f"; its params are {', '.join(known) or 'none'}"
+            raise RhoError("model", f"the model has no param named {name}{hint}")
+
+    def _introduce(self, name: str, node: Syntax, scope: Scope) -> None:
+        place = scope.place(node)
+        scope.may_bind(node.children[0])
+        if node.data == "channel":
+            scope.globals[name] = Name(name)
+        elif node.data == "param":
+            scope.globals[name] = Lazy(
+                name, place, partial(self._param, name, node.children[1], scope, place)
+            )
+        elif node.data == "observe":
+            scope.observables[name] = Lazy(name, place, partial(_observables, scope, *node.children))
+        elif node.data not in ("default", "equation"):
+            brackets = node.children[1].children if node.children[1] else []
+            arity = sum(token.type == "NAME" for token in brackets)
+            scope.globals[name] = Declared("def" if node.data == "define" else node.data, arity, node, scope)
+            if node.data == "define":
+                scope.macros[name] = Lazy(name, place, partial(_macro, scope, *node.children))
+
+    def _enclosed(self, process: Syntax, scope: Scope) -> Syntax:
+        """Make constants of the names of each `new` that encloses the whole process, and give what is left."""
+        while getattr(process, "data", "") in ("new", "block"):
+            *fresh, body = process.children
+            names = [one.children[0] for one in fresh]
+            if scope is self.scopes[-1] and any(name in scope.globals for name in names):
+                break  # it hides a declaration, so the declarations cannot mean it
+            scope.fresh(names)
+            for one, name in zip(fresh, names, strict=True):
+                scope.globals.setdefault(str(name), terms.printer(one, scope) or Name(str(name)))
+            process = body
+        return process
+
+    def _param(self, name: str, default: Syntax, scope: Scope, place: Place | None) -> Term:
+        if name in self.given and isinstance(self.given[name], Written):
+            scope = evolve(scope, source=Source(f"-p {name}", self.given[name].text), folder=Path())
+            value = terms.constant(parse(scope.source, "phrase"), scope)
+        elif name in self.given:
+            value = from_python(self.given[name], name)
+        elif default is None:
+            raise RhoError("model", f"the param {name} has no value; give one, as in -p {name}=...", place)
+        else:
+            value = terms.constant(default, scope)
+        if type(value) is Graph:
+            value.text = name
+        return value
+
+    def program(self) -> Program:
+        def each(*kinds: str) -> list[tuple[Scope, Syntax]]:
+            return [(scope, node) for scope, node in self.chosen if node.data in kinds]
+
+        params = {
+            str(node.children[0]): scope.globals[node.children[0]].get() for scope, node in each("param")
+        }
+        for macro in self.main.macros.values():
+            macro.get()
+        keys = tuple([statements.key(scope, *node.children) for scope, node in each("key")])
+        defaults = [
+            statements.key(s, n.children[0], None, None, None, n.children[1]) for s, n in each("default")
+        ]
+        events = [event for scope, node in each("at") for event in _interventions(scope, *node.children)]
+        theory = Theory(
+            keys=keys,
+            default=defaults[0] if defaults else None if keys else Key("default", (), None, TRUE, 1),
+            tables={str(node.children[0]): _table(scope, node) for scope, node in each("weight", "trace")},
+            capacities=tuple([_capacity(scope, *node.children) for scope, node in each("capacity")]),
+            geometries=tuple([_geometry(scope, *node.children) for scope, node in each("geometry")]),
+            observables=tuple([one for family in self.main.observables.values() for one in family.get()]),
+            interventions=tuple(sorted(events, key=lambda event: event.time)),
+            equations=tuple(
+                [one for scope, node in each("equation") for one in _equations(scope, *node.children)]
+            ),
+        )
+        scope = self.scopes[-1]
+        term = NIL if self.process is None else evaluate(terms.term(self.process, scope.may_read(PROCESS)))
+        return Program(theory, term, scope, params, [file.source for file in self.files])
+
+
+def _macro(scope: Scope, name: Syntax, parameters: Syntax, body: Syntax) -> tuple[tuple[Var, ...], Term]:
+    variables, inner = scope.fresh(parameters.children)
+    return variables, terms.term(body, inner.may_read(MACRO))
+
+
+def _table(scope: Scope, node: Syntax) -> Table:
+    name, brackets, value = node.children
+    variables, inner = statements.indices(brackets, scope)
+    return Table(str(name), variables, terms.constant(value, inner), node.data == "trace", scope.place(name))
+
+
+def _capacity(scope: Scope, word: Syntax, name: Syntax, bound: Syntax, drop: Syntax) -> Capacity:
+    with _at(scope.place(bound)):
+        most = whole(terms.constant(bound, scope), "a capacity", least=0)
+    return Capacity(
+        evaluate(formulae.formula(name, scope)), min(most, limits.COUNT), bool(drop), scope.place(word)
+    )
+
+
+def _geometry(scope: Scope, word: Syntax, brackets: Syntax, name: Syntax, factor: Syntax) -> Geometry:
+    variables, inner = statements.indices(brackets, scope)
+    namespace, value = evaluate(formulae.formula(name, scope, variables)), terms.constant(factor, inner)
+    for variable in variables:
+        if variable not in namespace.free:
+            raise scope.error(brackets, f"the namespace does not bind {variable.text}")
+    return Geometry(namespace, value, scope.place(word))
+
+
+def _family(header: Syntax, scope: Scope) -> tuple[tuple[Var, ...], Scope, list[Env]]:
+    """The variables of `[i in XS]`, the scope under them, and their values for each member."""
+    if header is None:
+        return (), scope, [{}]
+    over, inner = terms.ranges(header, scope.may_read(CONSTANT))
+    with _at(scope.place(header)):
+        members: list[Env] = [{v: env[v] for v in over.variables} for env in over.each({READY: Budget()})]
+    return over.variables, inner, members
+
+
+def _observables(scope: Scope, name: Syntax, header: Syntax, value: Syntax) -> list[Observable]:
+    variables, inner, members = _family(header, scope)
+    term = terms.term(value, inner.may_read(OBSERVABLE))
+    axes = tuple(variable.text for variable in variables)
+    distinct = {tuple(env.values()): env for env in members}
+    return [
+        Observable(str(name), at, evaluate(term, env), axes, scope.place(name))
+        for at, env in distinct.items()
+    ]
+
+
+def _interventions(
+    scope: Scope, word: Syntax, name: Syntax, when: Syntax, body: Syntax
+) -> list[Intervention]:
+    variables, inner = scope.fresh([name] if name else [])
+    block = statements.intervention(body.children, inner, variables, word)
+    with _at(scope.place(when)):
+        times = items(terms.constant(when, scope), "at each") if name else (terms.constant(when, scope),)
+        for time in times:
+            if real(time, "a time") < 0:
+                raise wrong("a time", "0 or more", time)
+        return [Intervention(as_float(time, "a time"), block, (time,) if name else ()) for time in times]
+
+
+def _equations(
+    scope: Scope, name: Syntax, header: Syntax, left: Syntax, right: Syntax, body: Syntax
+) -> list[Equation]:
+    _, inner, members = _family(header, scope)
+    if [step.data for step in body.children] != ["amplitude"]:
+        raise scope.error(name, "an equation has exactly one statement, its `amplitude`")
+    amplitude = body.children[0].children[1]
+    sides = [terms.term(node, inner.may_read(CONSTANT)) for node in (left, right, amplitude)]
+    found = []
+    for env in members:
+        one, other, value = (evaluate(side, env) for side in sides)
+        with _at(scope.place(amplitude)):
+            real(value, "an equation's amplitude")
+        found.append(Equation(indexed(str(name), env.values()), one, other, value, scope.place(name)))
+    return found

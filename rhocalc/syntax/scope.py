@@ -1,0 +1,117 @@
+"""What each identifier means at a point in the source."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from attrs import evolve, frozen
+
+from rhocalc.calculus.expressions import ProbeKind
+from rhocalc.calculus.processes import NIL
+from rhocalc.calculus.terms import FALSE, TRUE, Term, Var
+from rhocalc.errors import Kind, Place, RhoError, Source, suggestion
+from rhocalc.syntax.parser import Syntax, first_token
+
+LITERALS = {"Nil": NIL, "true": TRUE, "false": FALSE}
+
+
+class Declared(NamedTuple):
+    """A global that is not a value."""
+
+    kind: str  # weight, trace, key, def or update
+    arity: int
+    syntax: Syntax
+    scope: Scope
+
+
+class Lazy:
+    """A param or an observable, worked out when it is first needed, so that declarations have no order."""
+
+    def __init__(self, name: str, place: Place | None, work: Callable[[], Any]) -> None:
+        self.name = name
+        self.place = place
+        self._work: Callable[[], Any] | None = work
+        self._value: list[Any] = []
+
+    def get(self) -> Any:
+        if not self._value:
+            work, self._work = self._work, None
+            if work is None:
+                raise RhoError("model", f"{self.name} is defined in terms of itself", self.place)
+            try:
+                self._value.append(work())
+            finally:
+                self._work = work
+        return self._value[0]
+
+
+class Reading(NamedTuple):
+    """What the text being read may know of the configuration."""
+
+    what: str
+    kinds: frozenset[ProbeKind]
+
+
+CONSTANT = Reading("a constant", frozenset())
+PROCESS = Reading("a process", frozenset({"weight"}))
+RATE = Reading("a rate", PROCESS.kinds | {"count"})
+UPDATE = Reading("an update", RATE.kinds | {"trace", "now"})
+OBSERVABLE = Reading("an observable", UPDATE.kinds | {"payloads", "holds", "fired", "propensity"})
+MACRO = Reading("a def", OBSERVABLE.kinds)  # each use is checked where it stands
+
+
+@frozen
+class Scope:
+    source: Source
+    folder: Path  # what `graph("...")` is relative to
+    globals: dict[str, Any]  # a Name, a Lazy or a Declared
+    observables: dict[str, Lazy]  # each gives a list of Observable; they have a namespace of their own
+    used: set[str]
+    macros: dict[str, Lazy]
+    locals: Mapping[str, Term] = {}
+    reading: Reading = CONSTANT
+
+    def place(self, node: Syntax) -> Place | None:
+        token = first_token(node)
+        return None if token is None else Place(self.source, token.start_pos or 0)
+
+    def error(self, node: Syntax, message: str, kind: Kind = "model") -> RhoError:
+        return RhoError(kind, message, self.place(node))
+
+    def binding(self, names: Mapping[str, Term]) -> Scope:
+        return evolve(self, locals={**self.locals, **names}) if names else self
+
+    def fresh(self, tokens: Iterable[Syntax]) -> tuple[tuple[Var, ...], Scope]:
+        """A new variable for each name, and the scope that sees them."""
+        variables: list[Var] = []
+        for token in tokens:
+            self.may_bind(token, [variable.text for variable in variables])
+            variables.append(Var(str(token)))
+        return tuple(variables), self.binding({v.text: v for v in variables if v.text != "_"})
+
+    def may_bind(self, token: Syntax, beside: Iterable[str] = ()) -> None:
+        if token in LITERALS:
+            raise self.error(token, f"{token} is a value, and cannot be used as a name")
+        if token != "_" and token in beside:
+            raise self.error(token, f"{token} is bound twice here; rename one of them")
+
+    def may_read(self, reading: Reading) -> Scope:
+        return self if reading is self.reading else evolve(self, reading=reading)
+
+    def meaning(self, token: Syntax) -> Any:
+        """A term, a Declared, or None if the identifier is not declared."""
+        name = str(token)
+        if name in self.locals:
+            return self.locals[name]
+        found = self.globals.get(name, LITERALS.get(name))
+        self.used.add(name)
+        return found.get() if isinstance(found, Lazy) else found
+
+    def undeclared(self, token: Syntax, also: Iterable[str] = ()) -> RhoError:
+        if token == "_":
+            return self.error(token, "`_` matches anything in a pattern or a formula, and is not a value")
+        known = [*LITERALS, *also, *self.globals, *self.locals]
+        hint = suggestion(token, known + [*self.observables] * (self.reading is OBSERVABLE))
+        return self.error(token, f"{token} is not declared{hint or '; declare it as a channel or a param'}")

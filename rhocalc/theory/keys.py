@@ -1,0 +1,99 @@
+"""Keys: classes of redexes, each with a price and an update."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple, TypeAlias
+
+from attrs import frozen
+
+from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.terms import TRUE, Env, Term, Var, evaluate
+from rhocalc.errors import Place, RhoError
+from rhocalc.logic.formulae import Formula
+from rhocalc.logic.spatial import Redex
+
+
+class Assign(NamedTuple):
+    target: Probe
+    value: Term
+
+
+class Local(NamedTuple):
+    """A `let` that reads the configuration. Every other `let` is inlined.
+
+    The variable has STATE in its `free` set, so that whatever uses it is dynamic too.
+    """
+
+    variable: Var
+    value: Term
+
+
+class Each(NamedTuple):
+    variable: Var
+    source: Term
+    body: tuple[Statement, ...]
+
+
+class Branch(NamedTuple):
+    condition: Term
+    then: tuple[Statement, ...]
+    otherwise: tuple[Statement, ...]
+
+
+class Add(NamedTuple):
+    process: Term
+
+
+Statement: TypeAlias = Assign | Local | Each | Branch | Add
+
+
+class Cost(NamedTuple):
+    amount: Term
+    channel: Term
+
+
+@frozen(eq=False)
+class Key:
+    """`price` and `update` are as written, with params inlined but nothing evaluated."""
+
+    name: str
+    indices: tuple[Var, ...]
+    formula: Formula | None  # None for the default, and for the block of an `at`
+    where: Term
+    price: Term
+    is_amplitude: bool = False
+    costs: tuple[Cost, ...] = ()
+    update: tuple[Statement, ...] = ()
+    place: Place | None = None
+
+    def bindings(self, redex: Redex | Term) -> list[tuple[Term, ...]]:
+        """The distinct values of the indices under which this key claims a redex."""
+        found: list[tuple[Term, ...]] = []
+        for env in self.formula.solutions(redex, {}) if self.formula else ():
+            values = tuple([env.get(index) for index in self.indices])
+            if values not in found and (self.where is TRUE or self.allows(env)):
+                found.append(values)
+        return found
+
+    def allows(self, env: Env) -> bool:
+        """Whether the `where` holds. An ill-typed one does not."""
+        try:
+            return evaluate(self.where, env) is TRUE
+        except RhoError as error:
+            if error.kind != "model":
+                raise
+            return False
+
+    def env(self, values: tuple[Term, ...]) -> Env:
+        return dict(zip(self.indices, values, strict=True))
+
+
+def statements(update: tuple[Statement, ...]) -> Iterator[Statement]:
+    """Every statement, at any depth."""
+    for statement in update:
+        yield statement
+        if isinstance(statement, Each):
+            yield from statements(statement.body)
+        elif isinstance(statement, Branch):
+            yield from statements(statement.then + statement.otherwise)
