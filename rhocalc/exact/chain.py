@@ -1,0 +1,89 @@
+"""A continuous-time Markov chain as flat arrays, and what the solvers say about it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from rhocalc.errors import RhoError
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Vector = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Progress = Callable[[str, float], None]  # what is being done, and the fraction of it that is done
+
+ROUNDOFF = 2.0**-53
+NEGLIGIBLE = 1e-280  # near the end of the floats, where errors are absolute
+SLICE = 20_000_000  # the steps that a kernel takes before it returns to Python
+
+
+def silent(what: str, fraction: float) -> None:
+    """The progress callback that shows nothing."""
+
+
+class Estimate(NamedTuple):
+    """Each value is within `relative` of the truth, but for stray mass that totals at most `absolute`."""
+
+    values: Vector
+    relative: float
+    absolute: float = 0.0
+
+
+class Chain:
+    """The generator's off-diagonal entries, in compressed rows by source. State 0 is the initial one.
+
+    Rates are positive. A row names no target twice, nor its own state. Arrays of the right type are not
+    copied. The solvers are fastest when states are numbered breadth first.
+    """
+
+    def __init__(self, starts: ArrayLike, targets: ArrayLike, rates: ArrayLike) -> None:
+        self.starts = np.ascontiguousarray(starts, np.int64)
+        self.targets = np.ascontiguousarray(targets, np.int32)
+        self.rates = np.ascontiguousarray(rates, np.float64)
+        self.states = len(self.starts) - 1
+        self.transitions = len(self.targets)
+        if (
+            self.states < 1
+            or (self.starts[0], self.starts[-1], len(self.rates)) != (0, self.transitions, self.transitions)
+            or (self.starts[1:] < self.starts[:-1]).any()
+            or not 0 <= self.targets.min(initial=0) <= self.targets.max(initial=0) < self.states
+        ):
+            raise RhoError("model", "these arrays are not the compressed rows of a square matrix")
+        if not (self.rates.min(initial=1) > 0 and self.rates.max(initial=1) < np.inf):
+            raise RhoError("model", "every rate of a chain must be positive and finite")
+
+    @cached_property
+    def exits(self) -> Vector:
+        """The total rate out of each state."""
+        totals = np.zeros(self.states)
+        moving = self.starts[1:] > self.starts[:-1]
+        totals[moving] = np.add.reduceat(self.rates, self.starts[:-1][moving])
+        return totals
+
+    def row(self, state: int) -> dict[int, float]:
+        """The rate to each successor."""
+        span = slice(self.starts[state], self.starts[state + 1])
+        return dict(zip(self.targets[span].tolist(), self.rates[span].tolist(), strict=True))
+
+    def arrays(self) -> dict[str, object]:
+        """The fields that a kernel's struct needs to walk the chain."""
+        return {"states": self.states, "starts": self.starts, "targets": self.targets, "rates": self.rates}
+
+    def matrix(self) -> csr_array[np.float64]:
+        """The rates as a SciPy matrix of its own, with an empty diagonal."""
+        from scipy.sparse import csr_array
+
+        starts = self.starts.astype(np.int32) if self.transitions < 2**31 else self.starts
+        return csr_array((self.rates, self.targets, starts), shape=(self.states, self.states), copy=True)
+
+    def generator(self) -> csr_array[np.float64]:
+        """The generator Q as a SciPy matrix: rows are sources, and sum to zero."""
+        from scipy.sparse import diags_array
+
+        return (self.matrix() - diags_array(self.exits)).tocsr()
