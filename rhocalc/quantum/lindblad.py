@@ -1,0 +1,51 @@
+"""The density matrix on a grid of times."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from attrs import frozen
+from numpy.typing import ArrayLike
+
+from rhocalc.quantum.operators import Array, Operators, Sparse, diagonals, time_grid
+from rhocalc.quantum.propagation import Propagator
+from rhocalc.quantum.support import Support
+
+
+@frozen(eq=False)
+class Evolution:
+    times: Array
+    mean: Array  # a row for each time, a column for each observable
+    purity: Array  # tr ρ²
+    coherence: Array  # the sum of |ρ[i, j]| over i ≠ j
+    densities: list[Sparse]  # empty unless asked for
+    entries: int  # of ρ that can be non-zero
+
+
+def evolve(
+    operators: Operators,
+    times: ArrayLike,
+    observables: Sparse | ArrayLike | None = None,
+    *,
+    densities: bool = False,
+    progress: Callable[[float], object] = lambda fraction: None,
+) -> Evolution:
+    """Solve the Lindblad equation from basis state 0 at time 0.
+
+    `observables` has a row for each state and a column for each observable. Without it, `mean` holds the
+    populations.
+    """
+    grid = time_grid(times)
+    table = diagonals(observables, operators.dimension).T
+    support = Support(operators)
+    mean, purity, coherence = np.empty((len(grid), table.shape[0])), np.empty_like(grid), np.empty_like(grid)
+    kept = []
+    for n, state in enumerate(Propagator(support).states(support.initial(), grid)):
+        mean[n] = table @ support.populations(state)
+        purity[n] = state @ state
+        coherence[n] = support.coherence(state)
+        if densities:
+            kept.append(support.density(state))
+        progress((n + 1) / len(grid))
+    return Evolution(grid, mean, purity, coherence, kept, len(support))

@@ -1,0 +1,142 @@
+"""The state that the initial configuration reaches in the long run, or its time average if it never settles.
+
+Both are the projection of the initial state on the null space of the Lindbladian A, along its range. Only
+multiples of A are ever added to the state, so each closed class and dark state keeps its right weight.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from attrs import frozen
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components, dijkstra
+from scipy.sparse.linalg import gcrotmk
+
+from rhocalc.errors import RhoError
+from rhocalc.quantum.operators import Array, Operators, Sparse
+from rhocalc.quantum.propagation import MAX_ROUNDING, TOLERANCE, Propagator
+from rhocalc.quantum.support import Support
+
+_VISIBLE = 1e-7  # a population that must not be wrong
+_EMPTY = 1e-12  # a population that rounding may hide
+
+
+@frozen(eq=False)
+class LongTime:
+    """With `oscillates` true this is the time average, and with None it may be: that was left undecided."""
+
+    populations: Array
+    purity: float
+    coherence: float
+    density: Sparse
+    oscillates: bool | None
+
+
+def long_time(operators: Operators) -> LongTime:
+    support = Support(operators)
+    flow = Propagator(support)
+    state = support.initial()
+    oscillates: bool | None = False
+    if flow.norm:
+        state = _project(flow, state)
+        _refuse_metastable(support, flow, support.populations(state))
+        oscillates = _oscillates(support, flow, state)
+    return LongTime(
+        support.populations(state),
+        float(state @ state),
+        support.coherence(state),
+        support.density(state),
+        oscillates,
+    )
+
+
+def _project(flow: Propagator, state: Array) -> Array:
+    projected = _by_waiting(flow, state) if flow.factorable else _by_residuals(flow, state)
+    if projected is None:
+        raise _unconverged(flow)
+    return projected
+
+
+def _by_waiting(flow: Propagator, state: Array) -> Array | None:
+    """Average over ever longer exponential waits, until more waiting changes nothing."""
+    rounding = 0.0
+    for wait in np.array([1e3, 1e7, 1e10, 1e13]) / flow.norm:
+        resolve = flow.resolvent(wait)
+        for _ in range(30):
+            # Solving for the change, not the new state, makes the solver's rounding shrink with it.
+            change = resolve(flow.matrix @ state * wait)
+            trace = 1 + change[flow.diagonal].sum()
+            state = (state + change) / trace
+            rounding += abs(trace - 1)
+            if abs(change).sum() < TOLERANCE / 10:
+                if wait * flow.norm > 1e6:
+                    return state if rounding < MAX_ROUNDING else None
+                break
+    return None
+
+
+def _by_residuals(flow: Propagator, state: Array) -> Array | None:
+    """Minimise ‖A state‖ over Krylov spaces, until a hundredfold smaller residual changes nothing."""
+    for residual in (1e-12, 1e-14, 1e-15):
+        wanted = residual * flow.norm * np.linalg.norm(state)
+        change, failed = gcrotmk(flow.matrix, -(flow.matrix @ state), rtol=0, atol=wanted, maxiter=300, k=10)
+        if failed:
+            return None
+        state = state + change
+        if residual < 1e-12 and abs(change).sum() < TOLERANCE:
+            return state if abs(state[flow.diagonal].sum() - 1) < _VISIBLE else None
+    return None
+
+
+def _refuse_metastable(support: Support, flow: Propagator, populations: Array) -> None:
+    """An escape slower than rounding looks like convergence, but the graph of jumps gives it away."""
+    operators = support.operators
+    alone = np.bincount(operators.outcome)[operators.outcome] == 1  # nothing can cancel these jumps
+    source, target = operators.source[alone], operators.target[alone]
+    certain = _graph(source, target, operators.dimension)
+    possible = _graph(operators.source, operators.target, operators.dimension) + abs(operators.drift)
+    classes = connected_components(possible, connection="strong")[1]
+    doomed = _reached(certain.T, source[classes[source] != classes[target]])
+    if populations[doomed].sum() > _VISIBLE:
+        raise _unconverged(flow)
+    # States that jumps must reach, yet that look empty, have to drain back to the others.
+    starved = _reached(certain, np.flatnonzero(populations > _VISIBLE)) & (populations < _EMPTY)
+    if starved.any():
+        probe = (support.row == support.column) * starved[support.row] / starved.sum()
+        if support.populations(_project(flow, probe))[starved].sum() > 1e-4:
+            raise _unconverged(flow)
+
+
+def _oscillates(support: Support, flow: Propagator, average: Array) -> bool | None:
+    """Follow the distance from the average until it vanishes, or stays the same over a long time."""
+    if not flow.frequency and len(support) == len(support.diagonal):
+        return False
+    slowest = np.min(abs(support.operators.amplitude) ** 2, initial=flow.norm)
+    state, distance, wait = support.initial(), np.inf, 10 / flow.norm
+    try:
+        while True:
+            (state,) = flow.states(state, np.array([wait]), max_steps=300)
+            previous, distance = distance, float(np.linalg.norm(state - average))
+            if distance < _VISIBLE:
+                return False
+            if wait * slowest > 100 and abs(distance - previous) < TOLERANCE * distance:
+                return True
+            wait *= 3
+    except RhoError:
+        return None
+
+
+def _graph(source: Array, target: Array, size: int) -> Sparse:
+    return sparse.csr_array((np.ones(len(source)), (source, target)), shape=(size, size))
+
+
+def _reached(graph: Sparse, starts: Array) -> Array:
+    return np.isfinite(dijkstra(graph, indices=np.unique(starts), unweighted=True, min_only=True))
+
+
+def _unconverged(flow: Propagator) -> RhoError:
+    return RhoError(
+        "limit",
+        f"the long-time state, of dimension {flow.dimension:,}, did not converge: the model relaxes "
+        "too slowly beside its fastest rate; evolve it to a finite time instead",
+    )
