@@ -9,6 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from rhocalc.exact.aggregation import Blocks
 from rhocalc.exact.chain import NEGLIGIBLE, ROUNDOFF, SLICE, Chain, Estimate, Progress, Vector
 from rhocalc.native.kernel import Native, inline
 from rhocalc.native.struct import Floats, Ints, Longs, Struct, struct
@@ -16,7 +17,7 @@ from rhocalc.native.struct import Floats, Ints, Longs, Struct, struct
 _STRIDE = 5  # sweeps between the iterates that are kept for extrapolation
 _KEPT = 8
 _CHUNK = 1 << 14
-_PATIENCE = 12  # rounds in which the residual must halve
+_PATIENCE = 40  # rounds in which the residual must halve
 
 
 @struct
@@ -80,6 +81,10 @@ class _Iteration:
         self.left = sweeps
         self.progress = progress
         self.fraction = 0.0
+        self.blocks: Blocks | None = None
+        if 100 * chain.rates.min() < chain.exits.max() and (blocks := Blocks(chain)).useful:
+            self.blocks = blocks
+        self.shape: _Flows | None = None  # the iteration for the distribution itself
 
     def _advance(self, s: _Flows, sweeps: int) -> None:
         self.left -= sweeps
@@ -96,8 +101,8 @@ class _Iteration:
         )
         if flow is None:
             s.pending += 1 / n
+            self.shape = s
         best, stalled = np.inf, 0
-        change = np.inf
         while self.left > 0 and stalled < _PATIENCE:
             kept = np.empty((_KEPT + 1, n))
             kept[0] = s.pending
@@ -113,6 +118,12 @@ class _Iteration:
                 np.copyto(s.pending, kept[-1], where=s.pending < kept[-1] / 16)
             del kept, row
             self._advance(s, 2)
+            if self.blocks and self.shape:
+                multiples = self.blocks.correction(self.shape.values, _net_inflow(chain, s.values) + supply)
+                s.pending += (
+                    np.maximum(multiples, 1e-6 - 1) if flow is None else multiples
+                ) * self.shape.pending
+                self._advance(s, _STRIDE)
             scale = _flow(chain, s.values) if flow is None else flow
             with np.errstate(over="ignore"):
                 errors = np.abs(_net_inflow(chain, s.values) + supply) / scale

@@ -187,3 +187,9 @@ def test_bad_input():
     ):
         with pytest.raises(RhoError):
             call()
+
+
+def test_nearly_decomposable_chain_without_elimination():
+    chain, exact = queues(8, (1, 2), (3, 2), (2, 1), (1e-5, 3e-5))
+    found = iteration.stationary(chain, 2.5e-7, 1e4, silent)
+    assert found.values / found.values.sum() == close(exact)

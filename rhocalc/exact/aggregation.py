@@ -1,0 +1,41 @@
+"""Blocks that only slow transitions join. Sweeps move mass between them slowly; one small solve does it."""
+
+import numpy as np
+
+from rhocalc.exact.chain import Chain, Vector
+
+_SLOW = 0.01  # of the total rate out of a state
+_MAX_BLOCKS = 1500
+
+
+class Blocks:
+    """The parts into which a chain falls without its slow transitions."""
+
+    def __init__(self, chain: Chain) -> None:
+        from scipy.sparse.csgraph import connected_components
+
+        slow = np.flatnonzero(chain.rates < np.repeat(_SLOW * chain.exits, np.diff(chain.starts)))
+        fast = chain.matrix()
+        fast.data[slow] = 0
+        fast.eliminate_zeros()
+        self.count, self.of = connected_components(fast, connection="weak")
+        self.useful = 1 < self.count <= _MAX_BLOCKS
+        self.sources = np.searchsorted(chain.starts, slow, "right") - 1
+        self.pairs = self.of[self.sources].astype(np.int64) * self.count + self.of[chain.targets[slow]]
+        self.rates = chain.rates[slow]
+
+    def correction(self, shape: Vector, residual: Vector) -> Vector:
+        """For each state, the multiple of `shape` to add so that no block gains or loses mass."""
+        flows = np.bincount(self.pairs, shape[self.sources] * self.rates, self.count**2).astype(float)
+        flows = flows.reshape(self.count, self.count)
+        np.fill_diagonal(flows, 0)
+        leaving = flows.sum(axis=1)
+        system = np.diag(leaving) - flows.T
+        excess = np.bincount(self.of, residual, self.count)
+        fixed = leaving.argmax()
+        system[fixed], excess[fixed] = np.arange(self.count) == fixed, 0
+        try:
+            multiples = np.linalg.solve(system, excess)
+        except np.linalg.LinAlgError:  # the flow out of a block has underflowed
+            return np.zeros(len(shape))
+        return np.asarray(multiples[self.of], float)
