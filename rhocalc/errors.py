@@ -47,7 +47,7 @@ class RhoError(Exception):
 
     def at(self, place: Place | None) -> RhoError:
         """This error, placed here unless it already has a more exact place."""
-        return RhoError(self.kind, self.message, self.place or place)
+        return type(self)(self.kind, self.message, self.place or place)
 
     def during_run(self, context: str = "") -> RhoError:
         kind = "runtime" if self.kind == "model" else self.kind

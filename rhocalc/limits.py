@@ -16,8 +16,11 @@ SPLITS = 200_000
 FORMULA_COPIES = 200
 PRIVATE_NAMES = 100_000
 SPECIES = 10_000_000
+KEPT_SPECIES = 200_000  # dead species are kept up to this size of network, while they recur
 REACTIONS = 20_000_000
 COUNT = 10**15
+TIMERS = 50_000_000
+OPERANDS = 1_000_000_000
 SAMPLES = 500_000_000
 DEFAULT_STEPS = 1_000_000
 STALLED_EVENTS = 5_000_000
@@ -35,7 +38,11 @@ def nesting() -> Iterator[None]:
     try:
         yield
     except RecursionError:
-        raise RhoError("limit", "a term or an expression is nested too deeply") from None
+        raise too_deep() from None
+
+
+def too_deep() -> RhoError:
+    return RhoError("limit", "a term or an expression is nested too deeply")
 
 
 @contextmanager

@@ -26,7 +26,7 @@ from rhocalc.calculus.terms import (
     is_closed,
     substitute,
 )
-from rhocalc.calculus.values import FUNCTIONS, OPERATORS, boolean, items, whole
+from rhocalc.calculus.values import FUNCTIONS, OPERATORS, Undefined, boolean, items, whole
 from rhocalc.errors import Place, RhoError
 
 BUILTINS = FUNCTIONS | GRAPH_FUNCTIONS
@@ -89,7 +89,7 @@ class Op(Expression):
         except RhoError as error:
             raise error.at(self.place) from None
         except (ZeroDivisionError, OverflowError, ValueError) as error:
-            raise RhoError("model", _FAULTS[type(error)].format(self.name), self.place) from None
+            raise Undefined("model", _FAULTS[type(error)].format(self.name), self.place) from None
 
 
 def suspended(term: Term, env: Env) -> Term:

@@ -43,6 +43,10 @@ class Subset(Constant):
         self.members = members
 
 
+class Undefined(RhoError):
+    """The types are right, but there is no such value."""
+
+
 class NeedsGroups(Exception):
     """A threshold has to be written out, for the reason given."""
 
@@ -181,7 +185,7 @@ def _join(left: Term, right: Term) -> Term:
 def _index(sequence: Term, position: Term) -> Term:
     members = sequence if type(sequence) is str else items(sequence, "an index")
     if not 0 <= whole(position, "an index") < len(members):
-        raise RhoError("model", f"index {position} is out of range for a list of {len(members)}")
+        raise Undefined("model", f"index {position} is out of range for a list of {len(members)}")
     return members[position]
 
 
@@ -206,7 +210,7 @@ def _extreme(pick: Callable[..., Term]) -> Callable[..., Term]:
     def apply(*values: Term) -> Term:
         among = items(values[0], pick.__name__) if len(values) == 1 else values
         if not among:
-            raise RhoError("model", f"an empty list has no {pick.__name__}")
+            raise Undefined("model", f"an empty list has no {pick.__name__}")
         return pick(map(real, among))
 
     return apply
@@ -243,6 +247,8 @@ FUNCTIONS: dict[str, tuple[Callable[..., Term], int, float]] = {
     "abs": (lambda value: number(abs(numeric(value))), 1, 1),
     "clamp": (lambda value, low, high: min(max(real(value), real(low)), real(high)), 3, 3),
     **{name: (_transcendental(name), 1, 1) for name in ("exp", "log", "sqrt", "sin", "cos")},
+    "re": (lambda value: number(numeric(value).real), 1, 1),
+    "im": (lambda value: number(numeric(value).imag), 1, 1),
     "floor": (lambda value: math.floor(real(value)), 1, 1),
     "float": (lambda value: number(float(real(value))), 1, 1),
     "div": (_arithmetic(lambda left, right: math.floor(left // right), real), 2, 2),

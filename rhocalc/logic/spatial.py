@@ -197,7 +197,7 @@ class Separation(Connective):
 def _submultisets(counts: dict[Term, int], formula: Formula) -> Iterator[dict[Term, int]]:
     """The parts of a term that might satisfy the formula, smallest first."""
     if type(formula) is Comm:
-        yield from _redexes_in(counts)
+        yield from redexes_in(counts)
         return
     members = list(counts.items())
 
@@ -215,7 +215,7 @@ def _submultisets(counts: dict[Term, int], formula: Formula) -> Iterator[dict[Te
         yield from of_size(size, 0)
 
 
-def _redexes_in(counts: dict[Term, int]) -> Iterator[dict[Term, int]]:
+def redexes_in(counts: dict[Term, int]) -> Iterator[dict[Term, int]]:
     on: dict[Term, list[Send]] = {}
     for part in counts:
         if type(part) is Send:

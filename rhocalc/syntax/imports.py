@@ -11,7 +11,22 @@ from rhocalc.errors import Place, RhoError, Source, suggestion
 from rhocalc.syntax.parser import Syntax, first_token, parse, read_source
 
 DECLARATIONS = frozenset(
-    ["import_", "channel", "param", "define", "update", "weight", "trace", "key", "default", "capacity", "geometry", "observe", "at", "equation"]
+    [
+        "import_",
+        "channel",
+        "param",
+        "define",
+        "update",
+        "weight",
+        "trace",
+        "key",
+        "default",
+        "capacity",
+        "geometry",
+        "observe",
+        "at",
+        "equation",
+    ]
 )
 _OVERRIDABLE = ("param", "default", "weight", "trace", "define", "update", "observe")
 

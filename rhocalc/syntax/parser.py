@@ -36,7 +36,7 @@ def _lark() -> Lark:
     return Lark(
         Path(grammar.__file__).with_name("rho.lark").read_text(encoding="utf-8"),
         parser="lalr",
-        start=["file", "phrase", "statements"],
+        start=["file", "phrase"],
         cache=str(cache_folder() / f"grammar-{sys.implementation.cache_tag}"),
     )
 
@@ -52,7 +52,7 @@ def read_source(path: Path, place: Place | None = None) -> Source:
         raise RhoError("io", f"{path} is not UTF-8 (see line {line}); save it as UTF-8", place) from None
 
 
-def parse(source: Source, start: Literal["file", "phrase", "statements"]) -> Syntax:
+def parse(source: Source, start: Literal["file", "phrase"]) -> Syntax:
     try:
         return _lark().parse(source.text, start=start)
     except UnexpectedInput as error:

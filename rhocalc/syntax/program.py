@@ -37,20 +37,18 @@ class Program(NamedTuple):
     term: Term  # closed, but for the weights that it reads outside any receipt
     scope: Scope  # the main file's, for reading more text in the model's language
     params: dict[str, Term]
-    sources: list[Source]
+    sources: list[Source]  # the main file's is last
+    overrides: Mapping[str, Any]
+
+    def with_params(self, params: Mapping[str, Any]) -> Program:
+        """The same source, with further params overridden."""
+        return elaborate(self.sources[-1], self.scope.folder, {**self.overrides, **params})
 
     def read(self, text: str, reading: Reading = OBSERVABLE, name: str = "<input>") -> Term:
         """An expression or a process over this program's declarations."""
         scope = evolve(self.scope, source=Source(name, text), reading=reading)
         with limits.nesting():
             return evaluate(terms.term(parse(scope.source, "phrase"), scope))
-
-    def read_block(self, text: str, name: str = "<input>") -> Key:
-        """Statements, as the block of an `at`."""
-        scope = evolve(self.scope, source=Source(name, text))
-        with limits.nesting():
-            tree = parse(scope.source, "statements")
-            return statements.intervention(tree.children, scope, (), tree)
 
 
 def elaborate(source: Source, folder: Path, params: Mapping[str, Any]) -> Program:
@@ -177,7 +175,7 @@ class _Elaboration:
         )
         scope = self.scopes[-1]
         term = NIL if self.process is None else evaluate(terms.term(self.process, scope.may_read(PROCESS)))
-        return Program(theory, term, scope, params, [file.source for file in self.files])
+        return Program(theory, term, scope, params, [file.source for file in self.files], self.given)
 
 
 def _macro(scope: Scope, name: Syntax, parameters: Syntax, body: Syntax) -> tuple[tuple[Var, ...], Term]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from attrs import evolve
 
 from rhocalc.calculus.expressions import Loop, Op, Probe, probes
@@ -16,7 +18,7 @@ from rhocalc.theory.keys import Add, Assign, Branch, Cost, Each, Key, Local, Sta
 def indices(node: Syntax, scope: Scope, may_collect: bool = False) -> tuple[tuple[Var, ...], Scope]:
     tokens = node.children if node else []
     variables, inner = scope.fresh(token for token in tokens if token.type == "NAME")
-    for before, token in zip(tokens, tokens[1:], strict=False):
+    for before, token in pairwise(tokens):
         if token.type == "DOTS":
             if not may_collect:
                 raise scope.error(token, "only a key's index can collect with `...`")

@@ -84,6 +84,19 @@ class Theory:
     def all_keys(self) -> tuple[Key, ...]:
         return (*self.keys, self.default) if self.default else self.keys
 
+    @cached_property
+    def blocks(self) -> bool:
+        """Whether some capacity blocks a redex, rather than dropping messages."""
+        return any(not capacity.drops for capacity in self.capacities)
+
+    def require_classical(self) -> None:
+        for equation in self.equations:
+            if equation.amplitude:
+                message = (
+                    f"the equation {equation.name} has an amplitude, so only `quantum` can run this model"
+                )
+                raise RhoError("quantum-only", message, equation.place)
+
     def rivals(self, channels: list[Term], leak: bool = False) -> list[Key]:
         """The keys that might claim a redex on these channels."""
         index = self._key_indexes[leak]
@@ -125,7 +138,7 @@ class Theory:
         return product
 
     def capacity(self, channel: Term) -> tuple[float, bool]:
-        """The tightest bound on a channel, and whether it drops. At a tie, dropping leaves nothing to block."""
+        """The tightest bound on a channel, and whether it drops. At a tie, it drops."""
         near = self._capacity_index.near(channel)
         bounds = [(one.bound, not one.drops) for one in near if one.namespace.holds(channel)]
         bound, blocks = min(bounds, default=(inf, True))

@@ -1,0 +1,3 @@
+from rhocalc.cli.main import main
+
+main()

@@ -1,0 +1,106 @@
+"""What the commands share: their first options, loading the model, and how they answer."""
+
+from __future__ import annotations
+
+import json
+import math
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rhocalc.errors import RhoError
+from rhocalc.model import Model, load
+from rhocalc.syntax.program import Written
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+File = Annotated[str, typer.Argument(metavar="FILE", help="A .rho file, or a shipped theory's name.")]
+Params = Annotated[
+    list[str] | None,
+    typer.Option("--param", "-p", metavar="NAME=VALUE", help="Override a param. Repeatable."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Answer with one JSON object.")]
+Seed = Annotated[int | None, typer.Option(help="Reproduce a result. By default one is drawn and shown.")]
+Jobs = Annotated[int | None, typer.Option(min=1, help="How many cores to use. By default, all.")]
+
+
+def assignments(params: list[str] | None) -> dict[str, str]:
+    found = {}
+    for param in params or []:
+        name, equals, value = param.partition("=")
+        if not (equals and name.strip()) or name.strip() in found:
+            raise typer.BadParameter(f"{param!r} should be NAME=VALUE, once for each name", param_hint="-p")
+        found[name.strip()] = value
+    return found
+
+
+def open_model(file: str, params: list[str] | None) -> Model:
+    return load(file, **{name: Written(text) for name, text in assignments(params).items()})
+
+
+@contextmanager
+def answering(as_json: bool) -> Iterator[None]:
+    """Turn our own errors into a message and exit status 1."""
+    try:
+        try:
+            yield
+        except MemoryError:
+            raise RhoError("limit", "the machine ran out of memory") from None
+    except RhoError as error:
+        if as_json:
+            place = error.place
+            where = {"file": place.source.name, "line": place.line, "column": place.column} if place else {}
+            print_json({"error": {"kind": error.kind, "message": error.message, **where}})
+        else:
+            print(f"error: {error}", file=sys.stderr)
+        raise typer.Exit(1) from None
+
+
+@contextmanager
+def settings() -> Iterator[None]:
+    """Turn a refused setting into a bad command line, with exit status 2."""
+    try:
+        yield
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+def print_json(reply: dict[str, Any]) -> None:
+    """JSON has no NaN or infinity, so they become null and "inf"."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: plain(inner) for name, inner in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(plain, value))
+        if isinstance(value, float) and not math.isfinite(value):
+            return None if math.isnan(value) else str(value)
+        return value
+
+    print(json.dumps(plain(reply)))
+
+
+def console(stderr: bool = False) -> Console:
+    from rich.console import Console
+
+    stream = sys.stderr if stderr else sys.stdout
+    return Console(
+        file=stream, highlight=False, markup=False, emoji=False, width=None if stream.isatty() else 160
+    )
+
+
+@contextmanager
+def progress(what: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """A bar on a terminal, which the function that this gives moves on by some amount."""
+    if not sys.stderr.isatty():
+        yield lambda amount: None
+        return
+    from rich.progress import Progress
+
+    with Progress(console=console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task(what, total=total)
+        yield lambda amount: bar.advance(task, amount)

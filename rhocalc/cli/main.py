@@ -1,0 +1,25 @@
+"""The `rhocalc` command."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+# Each is a function in the module of its name. Only the one that is called is imported.
+COMMANDS = ("run", "check", "step", "explore", "solve", "quantum", "sweep", "draw", "theories", "anticipate")
+
+
+def application(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    app.callback(help="Check, step, simulate and solve networks written in a reflective rho-calculus.")(
+        lambda: None
+    )
+    for name in commands:
+        app.command(name)(getattr(import_module(f"rhocalc.cli.{name}"), name))
+    return app
+
+
+def main() -> None:
+    application(tuple(name for name in COMMANDS if name in sys.argv[1:2]) or COMMANDS)(prog_name="rhocalc")

@@ -1,0 +1,118 @@
+"""A model, and all that can be asked of it. Each method imports what it needs, to keep start-up short."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from rhocalc.errors import Source
+from rhocalc.interrupts import Interrupted
+from rhocalc.syntax.imports import locate
+from rhocalc.syntax.parser import read_source
+from rhocalc.syntax.program import Program, elaborate
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from matplotlib.axes import Axes
+
+    from rhocalc.report.check import Report
+    from rhocalc.report.exploration import Exploration
+    from rhocalc.report.quantum import QuantumModel
+    from rhocalc.simulate.ensemble import Simulator
+    from rhocalc.simulate.stepper import Stepper
+
+
+def load(path_or_name: str | os.PathLike[str], /, **params: Any) -> Model:
+    """Read a `.rho` file, or a shipped theory by its name. Keywords override its params."""
+    path = locate(path_or_name)
+    return Model(elaborate(read_source(path), path.parent, params))
+
+
+def parse(text: str, /, **params: Any) -> Model:
+    """Read a model from text. Its imports and graphs are relative to the working directory."""
+    return Model(elaborate(Source("<text>", text.removeprefix("\ufeff")), Path(), params))
+
+
+class Model:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    def __repr__(self) -> str:
+        theory, name = self.program.theory, self.program.sources[-1].name
+        return f"<Model {name}: {len(theory.keys)} keys, {len(theory.observables)} observables>"
+
+    @cached_property
+    def admitted(self) -> Program:
+        """The program, once its keys have passed the gate that every command shares."""
+        return self.program
+
+    @cached_property
+    def simulator(self) -> Simulator:
+        from rhocalc.simulate.ensemble import Simulator
+
+        return Simulator(self.admitted.theory, self.admitted.term)
+
+    def check(self) -> Report:
+        """Decide whether the keys are admissible, and price the redexes of the first term."""
+        from rhocalc.report.check import check
+
+        return check(self.program)
+
+    def run(
+        self,
+        until: float | None = None,
+        *,
+        steps: int | None = None,
+        points: int = 101,
+        runs: int = 1,
+        rng: Any = None,
+        jobs: int | None = None,
+        average_from: float | None = None,
+    ) -> xr.Dataset:
+        """Simulate, and give each observable by run and time. `rng` is a seed or a NumPy generator."""
+        from rhocalc.report.dataset import dataset
+        from rhocalc.simulate.ensemble import experiment
+
+        results = self.simulator.run(
+            experiment(until, steps, points, runs, rng, average_from), jobs, keep=True
+        )
+        if results.interrupted:
+            raise Interrupted(dataset(results))
+        return dataset(results)
+
+    def sweep(
+        self, grid: Mapping[str, Iterable[Any]], until: float | None = None, **settings: Any
+    ) -> xr.Dataset:
+        """Run every combination of some params' values, into one labelled dataset."""
+        from rhocalc.report.sweep import sweep
+
+        return sweep(self.program, grid, until, **settings)
+
+    def start(self, rng: Any = None) -> Stepper:
+        """The first configuration, to be stepped by hand."""
+        from rhocalc.simulate.stepper import Stepper
+
+        return Stepper(self.admitted, rng)
+
+    def draw(self, ax: Axes | None = None, **settings: Any) -> Axes:
+        """The network, with synapses sized by weight."""
+        from rhocalc.report.drawing import draw
+
+        return draw(self.admitted, ax, **settings)
+
+    def explore(self, max_states: int | None = None) -> Exploration:
+        """The chain over the reachable configurations."""
+        from rhocalc.report.exploration import Exploration
+
+        return Exploration(self.admitted, max_states)
+
+    def quantum(
+        self, jumps: Literal["effect", "key"] = "effect", max_states: int | None = None
+    ) -> QuantumModel:
+        """The complex instance: a Hamiltonian and jump operators on the reachable configurations."""
+        from rhocalc.report.quantum import QuantumModel
+
+        return QuantumModel(self.admitted, jumps, max_states)

@@ -1,0 +1,165 @@
+"""Growing the network: each new species brings its reactions."""
+
+from __future__ import annotations
+
+from array import array
+
+from rhocalc.calculus.printing import brief
+from rhocalc.calculus.processes import New, Send
+from rhocalc.calculus.receipts import Arm, Receipt
+from rhocalc.calculus.terms import TRUE, Term
+from rhocalc.calculus.values import NeedsGroups
+from rhocalc.errors import RhoError
+from rhocalc.logic.spatial import Redex
+from rhocalc.network.machine import ROOT
+from rhocalc.network.pricing import add_reaction, binder, env_of, install, label, supplies
+from rhocalc.network.redexes import fillings, fixed_binds
+from rhocalc.network.species import inside
+from rhocalc.network.tables import Reaction, Tables, is_private, unchained
+from rhocalc.network.thresholds import Threshold, classify, disentangled, install_threshold
+from rhocalc.theory.keys import Key
+
+NO_KEY = Key("(no key)", (), None, TRUE, 0)
+
+
+def grow(net: Tables) -> None:
+    while net.unmatched or net.outdated:
+        match(net)
+        outdated, net.outdated = net.outdated, {}
+        for index in outdated:
+            reinstall(net, index)
+    _size_tree(net)
+
+
+def match(net: Tables) -> None:
+    """Find the reactions of the new species, in their order, on which alone the order of reactions depends."""
+    while net.unmatched:
+        newcomers, net.unmatched = net.unmatched, []
+        for cell in newcomers:
+            _match(net, cell)
+
+
+def reinstall(net: Tables, index: int) -> None:
+    if index in net.thresholds and index not in net.faults:
+        try:
+            install_threshold(net, index)
+            return
+        except RhoError as error:
+            reaction = net.reactions[index]
+            net.faults[index] = error.at(reaction.key.place).during_run(f"the rate of {label(reaction)}")
+    install(net, index)
+
+
+def _match(net: Tables, cell: int) -> None:
+    species = net.meaning[cell]
+    parts = inside(species)
+    channels = {
+        part.channel: None
+        for part in parts
+        if type(part) is Send and not (part.free and is_private(part.channel))
+    }
+    for channel in channels:
+        net.offers[channel] = (cell, net.offers.get(channel))
+    heard: dict[tuple[int, int], None] = {}
+    for channel in channels:
+        for host, receipt, arm, wide, _ in unchained(net.listeners.get(channel)):
+            if len(channels) == 1 or (host, id(arm)) not in heard:
+                heard[host, id(arm)] = None
+                _communications(net, host, receipt, arm, wide, cell)
+        for index, _ in unchained(net.candidacies.get(channel)) if net.candidacies else ():
+            net.outdated[index] = None
+    for part, count in parts.items():
+        if type(part) is Send and not part.persistent:
+            _claimed(net, part, Reaction(NO_KEY, (), (cell,), None, None, (part,), count))
+        elif type(part) is Receipt:
+            for arm, wide in _arms(net, cell, part):
+                for channel in dict.fromkeys([bind.channel for bind in fixed_binds(arm)]):
+                    if type(species) is not New or not is_private(channel):
+                        net.listeners[channel] = (cell, part, arm, wide, net.listeners.get(channel))
+                _communications(net, cell, part, arm, wide, cell)
+
+
+def _arms(net: Tables, cell: int, receipt: Receipt) -> list[tuple[Arm, Threshold | None]]:
+    """A receipt's groups. An arm that is written twice comes as two objects, and so counts twice."""
+    found: list[tuple[Arm, Threshold | None]] = []
+    for arm in receipt.arms:
+        if not arm.is_wide:
+            found.append((arm, None))
+            continue
+        reason = "an exact analysis follows each group"
+        try:
+            try:
+                if net.writes_out:
+                    raise NeedsGroups(reason)
+                found += [(a, _wide(net, cell, a) if a.is_wide else None) for a in disentangled(arm)]
+            except NeedsGroups as need:
+                reason = str(need)
+                found += [(group, None) for group in arm.expanded()]
+        except RhoError as error:
+            message = f"{brief(receipt, 50)} has to be written out, since {reason}: {error.message}"
+            index = add_reaction(net, Reaction(NO_KEY, (), (cell,), receipt, arm, (), 1))
+            net.faults[index] = RhoError(error.kind, message, receipt.place)
+            install(net, index)
+    return found
+
+
+def _wide(net: Tables, cell: int, arm: Arm) -> Threshold:
+    """Classify a threshold, and try its rate and its update on it, to see whether they need the groups."""
+    threshold = classify(net, arm)
+    trial = Reaction(threshold.key, threshold.indices, (cell,), None, arm, (), 1)
+    plan, env, bind = net.routine.plans[threshold.key], env_of(trial), binder(net, trial)
+    common, factor, summand, over = plan.split
+    try:
+        bind.rate(common, env)
+        for rate in filter(None, (factor, summand)):
+            bind.rate(rate, env | {k: threshold.candidates[0].row[j] for k, j in over.items()})
+        supplies(trial, env)
+        if plan.update:
+            bind.block(plan.update.block, [env])
+    except RhoError:
+        pass  # it comes up again, as this reaction's own fault
+    except NeedsGroups:
+        what = "rate is not a product, a sum or a mean over the binds, or its update or cost singles one out"
+        raise NeedsGroups(f"{threshold.key.name}'s {what}") from None
+    return threshold
+
+
+def _communications(
+    net: Tables, host: int, receipt: Receipt, arm: Arm, wide: Threshold | None, newest: int
+) -> None:
+    for slots, messages, share in fillings(
+        net, host, receipt, fixed_binds(arm) if wide else arm.binds, newest
+    ):
+        if wide is None:
+            _claimed(
+                net,
+                Redex(arm, receipt.persistent, messages),
+                Reaction(NO_KEY, (), slots, receipt, arm, messages, share),
+            )
+            continue
+        index = add_reaction(net, Reaction(wide.key, wide.indices, slots, receipt, arm, messages, share))
+        net.thresholds[index] = wide
+        net.outdated[index] = None
+        for channel in wide.bind.channel:
+            net.candidacies[channel] = (index, net.candidacies.get(channel))
+
+
+def _claimed(net: Tables, redex: Redex | Term, reaction: Reaction) -> None:
+    try:
+        claim = net.theory.claim(redex)
+    except RhoError as error:
+        net.faults[len(net.reactions)] = error
+        claim = NO_KEY, ()
+    if claim:
+        install(net, add_reaction(net, Reaction(*claim, *reaction[2:])))
+
+
+def _size_tree(net: Tables) -> None:
+    m = net.machine
+    leaves, room = ROOT + 1, 8
+    while room < m.reactions:
+        leaves, room = 8 * (leaves - 6), 8 * room
+    if leaves != m.leaves:
+        m.tree, m.leaves, m.settled = array("d"), leaves, 0
+    if len(m.tree) < leaves + max(m.reactions, 1):
+        m.tree.frombytes(bytes(8 * (leaves + m.reactions // 8 * 8 + 8 - len(m.tree))))

@@ -1,0 +1,89 @@
+"""The flat arrays that the kernels run on. They know no terms.
+
+Every number of a configuration is a *cell* of `value`: a species' count, a sum of counts (a tally), a weight,
+a constant. A reaction's propensity is a product over cells, and its effect is a list of changes to cells.
+"""
+
+from rhocalc.native.struct import Bytes, Floats, Ints, Struct, Words, struct
+
+# Fixed cells. UNUSED stays 0, and from FIRST_KEY on come the numbers of events under each key.
+ONE, UNUSED, MINTED, ARRIVED, FIRST_KEY = range(5)
+
+# A step of a list in `step` is (operation, x, y), and END closes the list. Offset 0 is the empty list.
+# These multiply a propensity:
+END = 0
+TIMES = 1  # by cell x, less y
+RATE = 2  # by entry x of the theory's routine, on the operands at y
+# These keep it or make it zero:
+AT_LEAST = 3  # cell x against cell y
+AT_MOST = 4
+# These hand it to Python, by making it infinite:
+ASK = 5  # always
+ASSUME = 6  # unless cell x equals cell y. In an effect, this says what its products were worked out from.
+# These are the unusual parts of an effect:
+PICK = 7  # draw a group of the threshold at x
+DROP = (
+    8  # add what fits of the messages at operand x: (copies, occupancy, capacity, first change, last change)
+)
+TIMER = 9  # arrival y is due after the delay in cell x
+CALL = 10  # run entry x of the theory's routine, on the operands at y
+PRINT = 11
+LARGE = 12  # cell x grows fast enough that it must be checked against the limit
+
+UNRESOLVED = -1  # in place of an effect's steps, until its products are worked out
+ROOT = 7  # of the sum tree. The children of node n are the eight from 8 * (n - 6).
+
+# What a firing reports.
+FIRED, NEEDS_PRODUCTS, NEEDS_ROOM, PRINTED, NOT_FINITE, TOO_MANY = range(6)
+
+
+@struct
+class Machine(Struct):
+    # The configuration.
+    value: Floats  # a trace is three cells: its value when last written, that time, and its time constant
+    timer: Floats  # a heap of (due, order, arrival)
+    timers: int
+    sequence: int
+    time: float
+    random: Words
+
+    # The reactions.
+    reactions: int
+    coefficient: Floats
+    factor: Ints  # three cells, and further steps or minus the operand offset of a threshold
+    effect: Ints  # first change, last change, the key's cell, steps
+    arrival: Ints  # effects that a timer brings about
+    change_cell: Ints
+    change_by: Floats  # 0 for a cell that a step changes, which only has its readers refreshed
+    step: Ints
+    operand: Ints
+    lattice: Floats  # for each exact weight, the denominator of its lattice; 0 for all other cells
+    first_reader: Ints  # for each cell, the head of a list in `reader`
+    reader: Ints  # (reaction, next)
+    routine: int
+    most_timers: int  # that one effect starts
+
+    # The propensities, as the leaves of an 8-ary tree of sums.
+    tree: Floats
+    leaves: int
+    settled: int  # reactions before this one have the right leaf
+    stale: Ints  # but for these
+    stales: int
+    timer_room: int
+
+    # What a sample records.
+    column: Ints
+    columns: int
+    summed: Ints  # (cell, reaction), for each reaction under a watched propensity
+    sums: int
+
+    # Thresholds.
+    scratch: Floats
+    picked: Bytes
+    taken: Ints
+    takes: int
+    active: int
+    epoch: float
+
+
+STATE_ARRAYS = ("value", "timer", "random", "tree", "stale", "scratch", "picked", "taken")

@@ -1,0 +1,164 @@
+"""A reaction's propensity, as factors for the kernel: rate x geometry x multiplicity x funding."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from rhocalc import limits
+from rhocalc.calculus.printing import indexed
+from rhocalc.calculus.processes import New, Send
+from rhocalc.calculus.terms import READY, Budget, Env, Term, substitute
+from rhocalc.calculus.values import whole
+from rhocalc.errors import RhoError
+from rhocalc.logic.formulae import match_all
+from rhocalc.network.machine import ASK, AT_LEAST, FIRST_KEY, ONE, TIMES, UNRESOLVED, UNUSED
+from rhocalc.network.operands import Binder
+from rhocalc.network.routine import Rate
+from rhocalc.network.species import contents, intern
+from rhocalc.network.tables import Reaction, Step, Tables, is_private
+
+CLOSED: Step = (AT_LEAST, UNUSED, ONE)
+_NEAR_NOTHING: dict[Term, int] = {}
+
+
+class Price(NamedTuple):
+    """The factors of a propensity, apart. The steps multiply the constants."""
+
+    share: float
+    multiplicity: list[Step]
+    constant: float
+    rate: list[Step]
+    geometry: float
+    funding: list[Step]
+    reads: list[int]
+
+
+def label(reaction: Reaction) -> str:
+    return indexed(reaction.key.name, reaction.indices)
+
+
+def env_of(reaction: Reaction) -> Env:
+    env = reaction.key.env(reaction.indices)
+    env[READY] = Budget()
+    return env
+
+
+def binder(net: Tables, reaction: Reaction) -> Binder:
+    tied = any(type(net.meaning[cell]) is New for cell in reaction.species)
+    return Binder(net, contents(net, reaction.species) if tied else _NEAR_NOTHING)
+
+
+def supplies(reaction: Reaction, env: Env) -> dict[Send, int]:
+    """The messages that a firing pays."""
+    needs: dict[Send, int] = {}
+    for amount, channel in reaction.key.costs:
+        token = Send(substitute(channel, env))
+        needs[token] = needs.get(token, 0) + whole(substitute(amount, env), "a cost", least=0)
+        limits.within(needs[token], limits.COUNT, "messages in a cost")
+    return needs
+
+
+def price(net: Tables, reaction: Reaction, rate: Rate | None = None) -> Price:
+    env, bind = env_of(reaction), binder(net, reaction)
+    constant, steps, reads = bind.rate(rate or net.routine.plans[reaction.key].rate, env)
+    geometry = 1.0
+    if net.theory.geometries and reaction.receipt:
+        geometry = math.prod([net.theory.geometry(message.channel) for message in reaction.messages])
+    funding = []
+    for token, amount in supplies(reaction, env).items() if reaction.key.costs else ():
+        needed = amount + reaction.messages.count(token)
+        if not is_private(token):
+            funding.append((AT_LEAST, intern(net, token), net.constant(needed)))
+        elif bind.near.get(token, 0) < needed:
+            funding.append(CLOSED)
+    return Price(reaction.share, multiplicity(net, reaction), constant, steps, geometry, funding, reads)
+
+
+def multiplicity(net: Tables, reaction: Reaction) -> list[Step]:
+    """Instances are distinct, so a second one of a species has one fewer to choose from."""
+    slots = reaction.species
+    return [
+        (TIMES, cell, earlier)
+        for slot, cell in enumerate(slots)
+        if (earlier := slots[:slot].count(cell)) or not is_frozen(net, cell)
+    ]
+
+
+def is_frozen(net: Tables, cell: int) -> bool:
+    """Whether a species is a single persistent part that nothing yet adds to, so that its factor is 1."""
+    return (
+        getattr(net.meaning[cell], "persistent", False)
+        and net.machine.value[cell] == 1
+        and cell not in net.thawed
+    )
+
+
+def add_reaction(net: Tables, reaction: Reaction) -> int:
+    index, m = len(net.reactions), net.machine
+    limits.within(index + 1, limits.REACTIONS, "reactions")
+    net.reactions.append(reaction)
+    m.reactions = index + 1
+    m.coefficient.append(0.0)
+    m.factor.extend((ONE, ONE, ONE, 0))
+    plan = net.routine.plans.get(reaction.key)
+    m.effect.extend((0, 0, FIRST_KEY + plan.position if plan else UNUSED, UNRESOLVED))
+    if net.narrowed:
+        for cell in watchers(net, reaction, "propensity"):
+            m.summed.extend((cell, index))
+            m.sums += 1
+    return index
+
+
+def watchers(net: Tables, reaction: Reaction, kind: str) -> list[int]:
+    """The cells of the watched `fired` or `propensity` probes that take in a reaction."""
+    index = net.narrowed.get(f"{kind} {reaction.key.name}")
+    near = index.near(reaction.indices) if index else []
+    return [cell for probe, cell in near if not probe.args or match_all(probe.args, reaction.indices, {})]
+
+
+def install(net: Tables, index: int) -> None:
+    """Write a reaction's factors. A fault waits until the reaction has a redex."""
+    reaction = net.reactions[index]
+    if index not in net.faults:
+        try:
+            found = price(net, reaction)
+        except RhoError as error:
+            net.faults[index] = error.at(reaction.key.place).during_run(f"the rate of {label(reaction)}")
+        else:
+            coefficient = found.share * found.constant * found.geometry
+            gates = [*found.funding, *capacity_gates(net, index)]
+            reads = [*reaction.species, *found.reads, *(x for operation, x, _ in gates if operation != ASK)]
+            write_factors(
+                net,
+                index,
+                coefficient,
+                [*found.multiplicity, *found.rate, *gates],
+                reads if coefficient else [],
+            )
+            return
+    write_factors(net, index, 1.0, [*multiplicity(net, reaction), (ASK, 0, 0)], list(reaction.species))
+
+
+def capacity_gates(net: Tables, index: int) -> tuple[Step, ...]:
+    """Whether a capacity blocks a redex depends on its products, so those are asked for once it has one."""
+    return net.gates.get(index, ((ASK, 0, 0),)) if net.theory.blocks else ()
+
+
+def write_factors(net: Tables, index: int, coefficient: float, steps: list[Step], reads: list[int]) -> None:
+    m = net.machine
+    m.coefficient[index] = coefficient
+    direct = 0
+    for operation, cell, offset in steps[:3]:
+        if operation != TIMES or offset:
+            break
+        m.factor[4 * index + direct] = cell
+        direct += 1
+    for unused in range(direct, 3):
+        m.factor[4 * index + unused] = ONE
+    m.factor[4 * index + 3] = net.steps(steps[direct:]) if len(steps) > direct else 0
+    known = net.linked.get(index, ())
+    net.link(index, [cell for cell in dict.fromkeys(reads) if cell not in known])
+    if net.theory.blocks or index in net.thresholds:  # these are written more than once
+        net.linked[index] = frozenset((*known, *reads))
+    net.outdate(index)

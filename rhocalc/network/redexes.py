@@ -1,0 +1,112 @@
+"""Finding the shapes of redex that a new species takes part in."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import cache
+from math import factorial
+from typing import NamedTuple
+
+from rhocalc.calculus.processes import New, Send
+from rhocalc.calculus.receipts import Arm, Bind, Receipt
+from rhocalc.calculus.terms import Env, Term
+from rhocalc.network.species import inside, instance
+from rhocalc.network.tables import Tables, is_private, unchained
+
+
+class Filling(NamedTuple):
+    """Messages for the binds of a group, and the species that they and the receipt come from."""
+
+    species: tuple[int, ...]
+    messages: tuple[Send, ...]
+    share: float
+
+
+def bindings(bind: Bind, message: Send) -> Env | None:
+    """What a bind's patterns make of a message, or None if they refuse it."""
+    env: Env | None = {}
+    if bind.patterns is not None:
+        if len(bind.patterns) != len(message.values):
+            return None
+        for pattern, value in zip(bind.patterns, message.values, strict=True):
+            env = None if env is None else next(pattern.solutions(value, env), None)
+    return env
+
+
+def offered(net: Tables, cell: int, earlier: int, bind: Bind) -> list[tuple[Send, int]]:
+    """The messages in an instance of a species that a bind accepts, with their numbers."""
+    return [
+        (part, count)
+        for part, count in instance(net, cell, earlier).items()
+        if type(part) is Send and part.channel == bind.channel and bindings(bind, part) is not None
+    ]
+
+
+def fillings(net: Tables, host: int, receipt: Receipt, binds: tuple[Bind, ...], newest: int) -> list[Filling]:
+    """Each way to fill a group that uses the newest species. Ways among older ones have been found before."""
+    receipts = inside(net.meaning[host])[receipt] if type(net.meaning[host]) is New else 1
+    if len(binds) == 1 and host != newest:  # by far the commonest case
+        return [Filling((host, newest), (m,), receipts * n) for m, n in offered(net, newest, 0, binds[0])]
+
+    def extend(filling: Filling, used: tuple[tuple[int, Send], ...]) -> Iterator[Filling]:
+        slots, messages, share = filling
+        if len(messages) == len(binds):
+            if newest in slots:
+                yield filling
+            return
+        bind = binds[len(messages)]
+        options = [(slot, slots) for slot, cell in enumerate(slots) if type(net.meaning[cell]) is New]
+        if not is_private(bind.channel):
+            last_chance = newest not in slots and not any(
+                offered(net, newest, 0, b) for b in binds[len(messages) + 1 :]
+            )
+            cells = [newest] if last_chance else [link[0] for link in unchained(net.offers.get(bind.channel))]
+            options += [(len(slots), (*slots, cell)) for cell in cells]
+        for slot, wider in options:
+            for message, count in offered(net, wider[slot], wider[:slot].count(wider[slot]), bind):
+                if left := count - used.count((slot, message)):
+                    yield from extend(
+                        Filling(wider, (*messages, message), share * left), (*used, (slot, message))
+                    )
+
+    if type(net.meaning[host]) is not New and not all(bind.channel in net.offers for bind in binds):
+        return []
+    found = list(extend(Filling((host,), (), receipts), ()))
+    return found if len({bind.channel for bind in binds}) == len(binds) else _as_sets(found, binds)
+
+
+def _as_sets(ways: list[Filling], binds: tuple[Bind, ...]) -> list[Filling]:
+    """A redex is a set of messages, so the ways in which one set fills a group share it."""
+    merged: dict[tuple[Term, ...], Filling] = {}
+    for slots, messages, share in ways:
+        share /= _orders(binds, messages)
+        roles = Counter((m, b.peek, b.variables) for b, m in zip(binds, messages, strict=True))
+        outcome = (slots[0], *sorted(slots[1:]), frozenset(roles.items()))
+        known = merged.get(outcome)
+        merged[outcome] = (
+            known._replace(share=known.share + share) if known else Filling(slots, messages, share)
+        )
+    return list(merged.values())
+
+
+def _orders(binds: tuple[Bind, ...], messages: tuple[Send, ...]) -> int:
+    """The number of ways to deal these message occurrences to the binds."""
+    total = 1
+    for channel in dict.fromkeys(bind.channel for bind in binds):
+        here = [message for message in messages if message.channel == channel]
+        accepts = [[bindings(b, m) is not None for m in here] for b in binds if b.channel == channel]
+        total *= factorial(len(here)) if all(map(all, accepts)) else _permanent(accepts)
+    return total
+
+
+def _permanent(accepts: list[list[bool]]) -> int:
+    @cache
+    def deals(left: frozenset[int]) -> int:
+        return sum(deals(left - {m}) for m in left if accepts[len(left) - 1][m]) if left else 1
+
+    return deals(frozenset(range(len(accepts))))
+
+
+def fixed_binds(arm: Arm) -> tuple[Bind, ...]:
+    return tuple([bind for bind in arm.binds if bind.threshold is None]) if arm.is_wide else arm.binds

@@ -1,0 +1,120 @@
+"""Species: the parts of a term that are counted. One is a single part, or a `New` over several."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import inf
+
+from rhocalc import limits
+from rhocalc.calculus.processes import NIL, After, New, Occurrences, Send, parts, tie, written
+from rhocalc.calculus.terms import Name, Private, Term, free_in
+from rhocalc.network.tables import Tables, is_private
+
+
+def intern(net: Tables, term: Term) -> int:
+    """The cell that counts a species."""
+    cell = net.species.get(term)
+    if cell is None:
+        limits.within(len(net.species) + 1, limits.SPECIES, "species")
+        if type(term) is New:  # no two species may share a private name
+            names, body = term.opened()
+            term = New(frozenset(names), body)
+        cell = net.species[term] = net.cell(0.0, term)
+        net.unmatched.append(cell)
+        net.feeds[cell] = _feeds(net, term)
+        for probe, members in net.members.items():
+            if probe.kind == "holds" or any(
+                type(p) is Send and probe.args[0].holds(p.channel) for p in inside(term)
+            ):
+                net.members[probe] = (net.record(cell), members)
+    return cell
+
+
+def _feeds(net: Tables, term: Term) -> tuple[tuple[int, int], ...]:
+    feeds: dict[int, int] = {}
+    for part, count in inside(term).items():
+        if type(part) is Send:
+            if is_counted(net, part.channel):
+                tally = net.occupancy(part.channel)
+                feeds[tally] = feeds.get(tally, 0) + count
+            near = net.namespaces.near(part.channel)
+        else:
+            near = net.namespaces.near(None)
+        for formula, tally in dict.fromkeys(near):
+            if formula.holds(part):
+                feeds[tally] = feeds.get(tally, 0) + count
+    found = tuple(feeds.items())
+    return net.alike.setdefault(found, found)
+
+
+def is_counted(net: Tables, channel: Term) -> bool:
+    if not (net.theory.capacities or net.routine.counted) or is_private(channel):
+        return False
+    return net.theory.capacity(channel)[0] < inf or bool(net.routine.counted.near(channel))
+
+
+def inside(species: Term) -> dict[Term, int]:
+    return parts(species.body) if type(species) is New else {species: 1}
+
+
+def instance(net: Tables, cell: int, earlier: int) -> dict[Term, int]:
+    """The parts of one instance of a species, whose private names are apart from those of `earlier` others."""
+    term = net.meaning[cell]
+    if type(term) is not New or not earlier:
+        return inside(term)
+    if (cell, earlier) not in net.copies:
+        net.copies[cell, earlier] = parts(term.opened()[1])
+    return net.copies[cell, earlier]
+
+
+def contents(net: Tables, slots: tuple[int, ...]) -> dict[Term, int]:
+    """The parts of the instances in a reaction's slots, together."""
+    found: dict[Term, int] = {}
+    for slot, cell in enumerate(slots):
+        for part, count in instance(net, cell, slots[:slot].count(cell)).items():
+            found[part] = found.get(part, 0) + count
+    return found
+
+
+def reached(term: Term, in_bulk: bool) -> Iterator[tuple[Term, int]]:
+    """The parts that a process comes to, in written order, with fresh names for each `new`.
+
+    With `in_bulk`, copies of a self-contained `new` are opened once, and come out as whole species.
+    """
+    for part, count in written(term):
+        if type(part) is not New:
+            yield part, count
+            if prints(part) and part.channel.uri.endswith("Ack") and len(part.values) > 1:
+                yield Send(part.values[1], (NIL,)), count
+            continue
+        opened = list(reached(part.opened()[1], in_bulk))
+        if (
+            count > 1
+            and in_bulk
+            and not is_private(part)
+            and not any(type(p) is After or prints(p) for p, _ in opened)
+        ):
+            yield from ((species, n * count) for species, n in tied(opened))
+            continue
+        limits.within(count, limits.PRIVATE_NAMES, "copies of a `new` that cannot be counted as one species")
+        yield from opened
+        for _ in range(count - 1):
+            yield from reached(part.opened()[1], in_bulk)
+
+
+def prints(part: Term) -> bool:
+    return type(part) is Send and type(part.channel) is Name and bool(part.channel.uri)
+
+
+def tied(occurrences: list[tuple[Term, int]]) -> Occurrences:
+    """Parts as species."""
+    names = frozenset([name for name in free_in([part for part, _ in occurrences]) if type(name) is Private])
+    return tie(occurrences, names) if names else occurrences
+
+
+def with_tallies(net: Tables, changes: dict[int, int]) -> dict[int, int]:
+    """Changes to species, and the changes to tallies that follow. Those that cancel are left out."""
+    for cell, change in list(changes.items()):
+        for tally, weight in net.feeds[cell]:
+            changes[tally] = changes.get(tally, 0) + change * weight
+    return {cell: change for cell, change in changes.items() if change}

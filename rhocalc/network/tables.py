@@ -1,0 +1,260 @@
+"""A network's tables: what each cell and reaction of the machine stands for."""
+
+from __future__ import annotations
+
+import copy
+import math
+from array import array
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from typing import Any, NamedTuple, Self, TypeAlias
+
+from rhocalc import limits
+from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.printing import indexed
+from rhocalc.calculus.processes import Send
+from rhocalc.calculus.receipts import Arm, Receipt
+from rhocalc.calculus.terms import Name, Private, Term, evaluate, free_in
+from rhocalc.calculus.values import Tuple, as_float, number, wrong
+from rhocalc.errors import RhoError
+from rhocalc.logic.formulae import Formula
+from rhocalc.logic.index import ChannelIndex
+from rhocalc.network.machine import ARRIVED, END, FIRST_KEY, ONE, STATE_ARRAYS, UNRESOLVED, Machine
+from rhocalc.network.routine import Routine
+from rhocalc.theory.keys import Key
+from rhocalc.theory.theory import Intervention, Theory
+
+Step: TypeAlias = tuple[int, int, int]
+Address: TypeAlias = tuple[Any, ...]  # a table's name, then the indices of one entry
+Chain: TypeAlias = (
+    tuple[Any, ...] | None
+)  # (item..., earlier chain): it grows at no cost, and copies can share it
+
+LARGEST_LATTICE = 2**48
+
+
+class Reaction(NamedTuple):
+    """A shape of redex. Each *slot* holds one instance of a species, and the receipt is in the first."""
+
+    key: Key
+    indices: tuple[Term, ...]
+    species: tuple[int, ...]  # the cell of each slot
+    receipt: Receipt | None  # None for a leak
+    arm: Arm | None
+    messages: tuple[Send, ...]  # one for each bind
+    share: float  # how many redexes one choice of instances makes
+
+
+class Tables:
+    """Everything here is a flat container of immutable values, so that copying a network is cheap."""
+
+    def __init__(self, theory: Theory, routine: Routine, writes_out: bool) -> None:
+        self.theory = theory
+        self.writes_out = writes_out  # every threshold, so that each reaction has one outcome
+        self.routine = routine
+        self.machine = Machine(
+            step=array("i", [END, 0, 0]), operand=array("i", [0]), reader=array("i", [0, 0])
+        )
+        self.machine.random = array("Q", [0] * 4)
+        self.machine.scratch = array("d", [0] * 8)
+        self._callback = routine.interpreted(self.machine)
+        self.borrowed = False
+
+        self.meaning: list[Any] = []  # by cell: a species' term, or an Address
+        self.feeds: list[tuple[tuple[int, int], ...]] = []  # by cell: (tally, what one instance adds to it)
+        self.alike: dict[Any, Any] = {}  # one copy of each value of `feeds`
+        self.initial = array("d")
+        self.species: dict[Term, int] = {}
+        self.entries: dict[Address, int] = {}
+        self.constants: dict[float, int] = {1.0: ONE}
+        self.occupancies: dict[Term, int] = {}
+        self.thawed: set[int] = set()  # persistent species that a firing may add to
+        self.copies: dict[
+            tuple[int, int], dict[Term, int]
+        ] = {}  # further instances, under other private names
+        self.minted: dict[int, Name] = {}
+
+        self.unmatched: list[int] = []  # species whose redexes have yet to be found
+        self.offers: dict[Term, Chain] = {}  # by channel: (species)
+        self.listeners: dict[Term, Chain] = {}  # by channel: (species, receipt, arm)
+        self.reactions: list[Reaction] = []
+        self.arrivals: list[Term | Intervention] = []
+        self.arrival_of: dict[Term, int] = {}
+        self.loops: dict[tuple[Any, ...], Any] = {}  # operands that reactions share
+        self.faults: dict[int, RhoError] = {}  # raised if the reaction ever has a redex
+        self.gates: dict[int, tuple[Step, ...]] = {}  # those that come of a reaction's products
+        self.lines: dict[tuple[bool, int], tuple[str, ...]] = {}  # what an arrival or a reaction prints
+        self.linked: dict[
+            int, frozenset[int]
+        ] = {}  # the cells read by a reaction that is priced more than once
+        self.thresholds: dict[int, Any] = {}
+        self.candidacies: dict[Term, Chain] = {}  # by channel: (threshold reaction)
+        self.outdated: dict[int, None] = {}  # thresholds with new members
+        self.garbage = 0
+
+        self.watched: dict[Probe, int] = {}  # the cell that follows each probe
+        self.namespaces = ChannelIndex[tuple[Formula, int]]()  # tallies of the parts that satisfy a formula
+        self.narrowed: dict[str, ChannelIndex[tuple[Probe, int]]] = {}  # by kind of probe and key
+        self.members: dict[Probe, Chain] = {}  # for a probe that no tally can follow: (species that it sees)
+        self.position: dict[int, int] = {}  # of each cell that a sample records
+
+        self.cell(1.0)
+        for _ in range(FIRST_KEY - 1 + len(routine.plans)):
+            self.cell(0.0)
+
+    def borrow(self) -> Self:
+        """A network in the same configuration, which shares the tables until it has to grow."""
+        twin = copy.copy(self)
+        twin.machine = Machine(
+            **{name: getattr(self.machine, name) for name in (*Machine.scalars, *Machine.arrays)}
+        )
+        for name in STATE_ARRAYS:
+            setattr(twin.machine, name, copy.copy(getattr(self.machine, name)))
+        twin._callback = self.routine.interpreted(twin.machine)
+        twin.borrowed = True
+        return twin
+
+    def own(self) -> None:
+        """Stop sharing. Whatever changes the tables calls this first."""
+        if self.borrowed:
+            self.borrowed = False
+            for name, table in vars(self).items():
+                if isinstance(table, list | dict | set | array):
+                    setattr(self, name, copy.copy(table))
+            for name in Machine.arrays.keys() - STATE_ARRAYS:
+                setattr(self.machine, name, copy.copy(getattr(self.machine, name)))
+
+    def cell(self, value: float, meaning: Any = None, lattice: int = 0) -> int:
+        m = self.machine
+        m.value.append(value)
+        m.lattice.append(lattice)
+        m.first_reader.append(0)
+        self.initial.append(value)
+        self.feeds.append(())
+        self.meaning.append(meaning)
+        return len(self.meaning) - 1
+
+    def constant(self, value: float) -> int:
+        if value not in self.constants:
+            self.constants[value] = self.cell(value)
+        return self.constants[value]
+
+    def occupancy(self, channel: Term) -> int:
+        """The tally of messages on a channel that a capacity bounds or a key counts."""
+        if channel not in self.occupancies:
+            self.occupancies[channel] = self.cell(0.0)
+        return self.occupancies[channel]
+
+    def entry(self, address: Address) -> int:
+        """The cell of a weight or a trace."""
+        cell = self.entries.get(address)
+        if cell is None:
+            table = self.theory.tables[address[0]]
+            if any(type(index) is not int and _is_fresh(index) for index in address[1:]):
+                raise RhoError("runtime", f"a name made during a run cannot index {table.name}")
+            try:
+                value = evaluate(table.value, dict(zip(table.indices, address[1:], strict=True)))
+                level = as_float(value, "a time constant" if table.is_trace else "a weight")
+                if table.is_trace and level <= 0:
+                    raise wrong("a time constant", "positive", value)
+            except RhoError as error:
+                context = indexed(table.name, address[1:])
+                raise RhoError(
+                    error.kind, f"{context}: {error.message}", error.place or table.place
+                ) from None
+            if table.is_trace:
+                cell, _, _ = self.cell(0.0, address), self.cell(0.0), self.cell(level)
+            else:
+                cell = self.cell(level, address, 1)
+                self.refine(cell, [value])
+            self.entries[address] = cell
+        return cell
+
+    def refine(self, cell: int, constants: list[Term] | None) -> None:
+        """Make a weight's lattice fine enough for these constants. With None, or a float, it has none."""
+        denominator = int(self.machine.lattice[cell]) if constants is not None else 0
+        for constant in constants or ():
+            denominator = math.lcm(
+                denominator, 0 if type(constant) is float else getattr(constant, "denominator", 1)
+            )
+        self.machine.lattice[cell] = denominator if denominator <= LARGEST_LATTICE else 0
+
+    def exact(self, cell: int, level: float) -> Term:
+        """The number that a level of this cell stands for."""
+        denominator = int(self.machine.lattice[cell])
+        if denominator and abs(level * denominator) < 2**50:
+            return number(Fraction(round(level * denominator), denominator))
+        return number(float(level))
+
+    def arrival(self, what: Term | Intervention) -> int:
+        if type(what) is Intervention or what not in self.arrival_of:
+            self.arrivals.append(what)
+            self.machine.arrival.extend((0, 0, ARRIVED, UNRESOLVED))
+            if type(what) is Intervention:
+                return len(self.arrivals) - 1
+            self.arrival_of[what] = len(self.arrivals) - 1
+        return self.arrival_of[what]
+
+    def steps(self, steps: Iterable[Step]) -> int:
+        flat = [number for step in steps for number in step]
+        if not flat:
+            return 0
+        self.machine.step.extend((*flat, END, 0, 0))
+        return len(self.machine.step) - len(flat) - 3
+
+    def operands(self, numbers: list[int]) -> int:
+        self.machine.operand.extend(numbers)
+        limits.within(len(self.machine.operand), limits.OPERANDS, "operands of rates and updates")
+        return len(self.machine.operand) - len(numbers)
+
+    def changes(self, changes: dict[int, int]) -> tuple[int, int]:
+        m = self.machine
+        m.change_cell.extend(changes)
+        m.change_by.extend(changes.values())
+        return len(m.change_cell) - len(changes), len(m.change_cell)
+
+    def link(self, reaction: int, cells: Iterable[int]) -> None:
+        """Have a reaction's propensity recomputed whenever one of these cells changes."""
+        first, reader = self.machine.first_reader, self.machine.reader
+        for cell in cells:
+            reader.extend((reaction, first[cell]))
+            first[cell] = len(reader) - 2
+
+    def record(self, cell: int) -> int:
+        """Have samples record a cell."""
+        if cell not in self.position:
+            self.position[cell] = self.machine.columns
+            self.machine.column.append(cell)
+            self.machine.columns += 1
+        return cell
+
+    def outdate(self, reaction: int) -> None:
+        m = self.machine
+        if reaction < m.settled:
+            m.stale[m.stales : m.stales + 1] = array("i", [reaction])
+            m.stales += 1
+
+    def readers(self, cell: int) -> Iterator[int]:
+        link = self.machine.first_reader[cell]
+        while link:
+            yield self.machine.reader[link]
+            link = self.machine.reader[link + 1]
+
+
+def unchained(chain: Chain) -> list[tuple[Any, ...]]:
+    """The links of a chain, oldest first."""
+    links = []
+    while chain:
+        links.append(chain)
+        chain = chain[-1]
+    return links[::-1]
+
+
+def is_private(term: Term) -> bool:
+    return Private in map(type, free_in((term,)))
+
+
+def _is_fresh(index: Term) -> bool:
+    if type(index) is tuple or type(index) is Tuple:
+        return any(map(_is_fresh, index if type(index) is tuple else index.fields()))
+    return is_private(index) or (type(index) is Name and index.minted)

@@ -1,0 +1,207 @@
+"""Driving the kernel: supplying what it returns for, and collecting dead species."""
+
+from __future__ import annotations
+
+import math
+import time
+from array import array
+from typing import NamedTuple
+
+from rhocalc import limits
+from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.printing import brief
+from rhocalc.errors import RhoError
+from rhocalc.network.machine import NEEDS_PRODUCTS, NEEDS_ROOM, NOT_FINITE, PRINTED, TOO_MANY
+from rhocalc.network.network import Configuration, Network
+from rhocalc.network.pricing import label
+from rhocalc.simulate import loop
+from rhocalc.theory.theory import Intervention
+
+NEVER = 2**62
+STOPS = {loop.UNFINISHED: "interrupted", loop.UNTIL: "until", loop.ABSORBED: "absorbed", loop.STEPS: "steps"}
+_TICK = 0.05  # seconds between returns from the kernel
+
+
+class Checkpoint(NamedTuple):
+    """A run that is resumed from this equals one that was never broken."""
+
+    configuration: Configuration
+    events: int
+    due: float  # the time drawn for the next event, or NaN
+    crowded: int  # the size at which dead species are next collected
+    collected: tuple[int, int]  # events and size at the last collection
+
+
+class Listener:
+    """What a run tells as it goes. `flush` comes before the network's tables change under the buffers."""
+
+    def flush(self, run: Run) -> None: ...
+
+    def printed(self, run: Run, lines: tuple[str, ...]) -> None: ...
+
+    def tick(self, run: Run) -> bool:
+        """Called several times a second. True stops the run between two events."""
+        return False
+
+
+class Run:
+    """One trajectory at a time of a network, from `start`, which it never changes."""
+
+    def __init__(self, start: Network, key: tuple[int, int], listener: Listener, run: int = 0) -> None:
+        self.start = start
+        self.listener = listener
+        s = self.sampler = loop.Sampler(
+            key=array("Q", key), until=math.inf, average_from=math.inf, limit=NEVER
+        )
+        s.stop, s.total_events, s.end = array("q", [0]), array("q", [0]), array("d", [0])
+        s.keys = len(start.theory.all_keys)
+        s.fired = array("d", bytes(8 * s.keys))
+        m = start.machine
+        s.start_value, s.start_tree, s.start_timer = m.value, m.tree, m.timer
+        s.cells, s.nodes, s.start_timers, s.start_sequence = len(m.value), len(m.tree), m.timers, m.sequence
+        s.first_run, s.last_run = run, run + 1
+        self._fuel = 16
+        self.restart(run)
+
+    def restart(self, run: int) -> None:
+        self._adopt(self.start.borrow())
+        self.sampler.restarts, self.sampler.pause = not self.sampler.log_room, NEVER
+        loop.begin(self.sampler, self.net.machine, run)
+        self._collected = 0, self._size
+        self._crowded = 2 * self._size + 256
+
+    def checkpoint(self) -> Checkpoint:
+        s = self.sampler
+        return Checkpoint(self.net.configuration(), s.events, s.due, self._crowded, self._collected)
+
+    def resume(self, saved: Checkpoint, probes: tuple[Probe, ...] = ()) -> None:
+        s = self.sampler
+        self._adopt(self.net.restored(saved.configuration, probes))
+        s.events, s.due, s.chosen, s.restarts = saved.events, saved.due, -1, 0
+        self._crowded, self._collected = saved.crowded, saved.collected
+        s.pause = s.events + 1 if self._size > self._crowded else NEVER
+
+    def advance(self, until: float = math.inf, steps: int | None = None) -> str:
+        """Go on to a time, or for some more events, and say why that stopped."""
+        s = self.sampler
+        s.until, s.limit, s.stop[0] = (
+            until,
+            NEVER if steps is None else min(NEVER, s.events + steps),
+            loop.UNFINISHED,
+        )
+        self.proceed()
+        return STOPS[s.stop[0]]
+
+    def proceed(self) -> None:
+        """Run until the sampler's last run ends, or the listener says to stop."""
+        s, listener = self.sampler, self.listener
+        self.net.routine.hasten(self.net.machine)
+        loop.advance.load()
+        s.fuel = self._fuel
+        ticked = fuelled = time.perf_counter()
+        stalled = self.net.machine.time, s.events, s.run
+        while True:
+            status = loop.advance(s)
+            if status == loop.FINISHED:
+                self._flush()
+                if s.run + 1 == s.last_run:
+                    return
+                self.restart(s.run + 1)
+            elif status == loop.FULL:
+                self._flush(enlarge=True)
+            elif status == loop.PAUSED and s.events >= s.pause:
+                self._collect()
+            elif status != loop.PAUSED:
+                self._supply(status)
+            now = time.perf_counter()
+            if s.fuel <= 0:
+                self._fuel = s.fuel = (
+                    self._fuel * 2 if now - fuelled < _TICK / 2 else max(1, self._fuel * 2 // 3)
+                )
+                fuelled = now
+            if now - ticked > _TICK and s.chosen < 0:
+                ticked = now
+                self.net.routine.hasten(self.net.machine)
+                stalled = self._check_progress(stalled)
+                if listener.tick(self):
+                    self._flush()
+                    return
+
+    def _supply(self, status: int) -> None:
+        s, net = self.sampler, self.net
+        if status == PRINTED:
+            self.listener.printed(self, net.lines[bool(s.arriving), s.last])
+        elif status == NEEDS_ROOM:
+            net.make_room()
+        elif status in (NOT_FINITE, TOO_MANY):
+            raise self._failure(status)
+        else:
+            self._flush()
+            if status == NEEDS_PRODUCTS:
+                net.resolve(s.last, bool(s.arriving))
+            else:
+                net.attend()
+            self.grown()
+
+    def grown(self) -> None:
+        """Take note that the network has changed."""
+        s = self.sampler
+        s.restarts = 0
+        if self._size > self._crowded or self.net.garbage > 10 * self._size + 10_000:
+            s.pause = min(s.pause, s.events + 1)
+
+    @property
+    def _size(self) -> int:
+        return len(self.net.reactions) + len(self.net.species)
+
+    def _collect(self) -> None:
+        """Rebuild the network from the living species. Which are dropped, and when, follows from the path alone."""
+        s = self.sampler
+        self._flush()
+        s.pause = NEVER
+        crowded = self._size > self._crowded
+        events, size = self._collected
+        if crowded and s.events - events > 4 * (self._size - size) and self._size < limits.KEPT_SPECIES:
+            self._crowded *= 2  # the terms recur, so they are worth keeping
+            s.pause = s.events + 1 if self._size > self._crowded else NEVER
+        else:
+            self._adopt(self.net.restored(self.net.configuration(living_only=crowded)))
+            self._crowded = 3 * self._size + 256 if crowded else self._crowded
+        if crowded:
+            self._collected = s.events, self._size
+
+    def _adopt(self, net: Network) -> None:
+        self.net = net
+        self.sampler.machine = net.machine
+
+    def _flush(self, enlarge: bool = False) -> None:
+        s = self.sampler
+        if s.filled or s.logged:
+            self.listener.flush(self)
+            s.filled = s.logged = 0
+        if enlarge:
+            s.room = max(min(2 * s.room, 2**19), 2**12, 4 * (loop.ROW_HEADER + self.net.machine.columns))
+            s.sample = s.sample if len(s.sample) == s.room else array("d", bytes(8 * s.room))
+
+    def _check_progress(self, stalled: tuple[float, int, int]) -> tuple[float, int, int]:
+        s, now = self.sampler, self.net.machine.time
+        if (now, s.run) != (stalled[0], stalled[2]):
+            return now, s.events, s.run
+        if s.events - stalled[1] > limits.STALLED_EVENTS and s.limit == NEVER:
+            message = f"the model explodes: events come so fast that time stands still at {now:.6g}"
+            raise RhoError("limit", f"{message}; add a capacity, or slow the rate that grows")
+        return stalled
+
+    def _failure(self, status: int) -> RhoError:
+        s, net = self.sampler, self.net
+        if s.arriving:
+            what = net.arrivals[s.last]
+            name, place = (
+                ("an `at` block", what.block.place) if type(what) is Intervention else (brief(what), None)
+            )
+        else:
+            name, place = label(net.reactions[s.last]), net.reactions[s.last].key.place
+        when = f"at time {net.machine.time:.6g}"
+        if status == TOO_MANY:
+            return RhoError("limit", f"{name} takes a count past the limit of {limits.COUNT:,} {when}", place)
+        return RhoError("runtime", f"the update of {name} writes a value that is not finite {when}", place)

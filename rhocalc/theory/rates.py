@@ -1,0 +1,127 @@
+"""The algebra of a key's price: its modulus, its factors, and how it splits over the binds of a threshold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import reduce
+from typing import NamedTuple
+
+from rhocalc.calculus.expressions import If, Loop, Op, Probe
+from rhocalc.calculus.terms import TRUE, Term, Var, is_dynamic
+from rhocalc.theory.keys import Key
+
+
+def rate_of(key: Key) -> Term:
+    return _modulus_squared(key.price) if key.is_amplitude else key.price
+
+
+def is_op(term: Term, *names: str) -> bool:
+    return type(term) is Op and term.name in names
+
+
+def comprehension(term: Term, *aggregates: str) -> Loop | None:
+    """The comprehension that the term is a sum, a product or the like of."""
+    inner = term.args[0] if is_op(term, *aggregates) and len(term.args) == 1 else None
+    return inner if type(inner) is Loop and inner.kind == "list" else None
+
+
+def is_monomial(term: Term) -> bool:
+    """Whether it is a constant times some weights and counts, once the indices are known."""
+    if not is_dynamic(term) or type(term) is Probe:
+        return True
+    if type(term) is If:
+        return not is_dynamic(term.condition) and is_monomial(term.then) and is_monomial(term.otherwise)
+    if loop := comprehension(term, "prod"):
+        return not any(map(is_dynamic, (*loop.ranges.sources, loop.ranges.condition))) and is_monomial(
+            loop.body
+        )
+    if is_op(term, "/"):
+        return is_monomial(term.args[0]) and not is_dynamic(term.args[1])
+    return is_op(term, "*") and all(map(is_monomial, term.args))
+
+
+class Split(NamedTuple):
+    """A rate as `common` times the product of `factor`, and the sum of `summand`, over a group's binds."""
+
+    common: Term
+    factor: Term
+    summand: Term | None
+    over: dict[Var, Var]  # for each variable of those two, the `j...` that it ranges over
+
+
+def split(rate: Term) -> Split:
+    """What does not split stays in `common`, which then cannot be worked out without a group."""
+    common: list[Term] = []
+    factors: list[Term] = []
+    summand = None
+    over: dict[Var, Var] = {}
+    for part in _factors(rate):
+        loop = comprehension(part, "prod") or (
+            comprehension(part, "sum", "mean") if summand is None else None
+        )
+        if loop is None or [getattr(source, "collects", False) for source in loop.ranges.sources] != [True]:
+            common.append(part)
+            continue
+        (variable,), (binds,), condition = loop.ranges
+        if part.name == "mean" and condition is not TRUE:
+            common.append(part)
+            continue
+        over[variable] = binds
+        body = (
+            loop.body if condition is TRUE else If(condition, loop.body, int(part.name == "prod"), part.place)
+        )
+        if part.name == "prod":
+            factors.append(body)
+        else:
+            summand = body
+            common += [Op("/", (1, Op("len", (binds,))))] * (part.name == "mean")
+    return Split(_product(common), _product(factors), summand, over)
+
+
+def _factors(term: Term) -> Iterator[Term]:
+    if is_op(term, "*"):
+        for argument in term.args:
+            yield from _factors(argument)
+    elif is_op(term, "/"):
+        yield from _factors(term.args[0])
+        yield Op("/", (1, term.args[1]), term.place)
+    else:
+        yield term
+
+
+def _product(factors: list[Term]) -> Term:
+    return reduce(lambda left, right: Op("*", (left, right)), factors) if factors else 1
+
+
+def _modulus_squared(z: Term) -> Term:
+    if is_op(z, "*", "/"):
+        return Op(z.name, tuple(map(_modulus_squared, z.args)), z.place)
+    if loop := comprehension(z, "prod"):
+        return Op("prod", (Loop("list", loop.ranges, _modulus_squared(loop.body), loop.place),), z.place)
+    if type(z) is If:
+        return If(z.condition, _modulus_squared(z.then), _modulus_squared(z.otherwise), z.place)
+    real, imaginary = _cartesian(z)
+    square = Op("*", (real, real))
+    return square if imaginary is None else Op("+", (square, Op("*", (imaginary, imaginary))))
+
+
+def _cartesian(z: Term) -> tuple[Term, Term | None]:
+    """Real and imaginary parts. Weights are real, so only a constant can bring in an imaginary one."""
+    if not is_dynamic(z):
+        return Op("re", (z,), getattr(z, "place", None)), Op("im", (z,))
+    if not is_op(z, "+", "-", "*", "/", "negate", "exp"):
+        return z, None
+    (a, b), (c, d) = _cartesian(z.args[0]), _cartesian(z.args[-1])
+    if b is None and d is None:
+        return z, None
+    b, d = b or 0, d or 0
+    if z.name == "exp":
+        return _product([Op("exp", (a,)), Op("cos", (b,))]), _product([Op("exp", (a,)), Op("sin", (b,))])
+    if z.name == "negate":
+        return Op("negate", (a,)), Op("negate", (b,))
+    if z.name == "/":
+        size = _modulus_squared(z.args[1])
+        c, d = Op("/", (c, size)), Op("/", (Op("negate", (d,)), size))
+    elif z.name != "*":
+        return Op(z.name, (a, c)), Op(z.name, (b, d))
+    return Op("-", (_product([a, c]), _product([b, d]))), Op("+", (_product([a, d]), _product([b, c])))
