@@ -9,7 +9,7 @@ from typing import Any
 
 from rhocalc.calculus.graphs import Edge, Graph
 from rhocalc.calculus.terms import FALSE, TRUE, Node, Term, truth
-from rhocalc.calculus.values import Tuple, number
+from rhocalc.calculus.values import Tuple, items, number
 from rhocalc.errors import RhoError
 
 
@@ -55,7 +55,7 @@ def from_networkx(graph: Any, name: str) -> Graph:
 def to_python(term: Term) -> Any:
     """The nearest plain value, for labels and JSON. A process becomes its text."""
     if type(term) is tuple or type(term) is Tuple:
-        return [to_python(item) for item in getattr(term, "items", term)]
+        return [to_python(item) for item in items(term, "a label")]
     if term is TRUE or term is FALSE:
         return term is TRUE
     return float(term) if type(term) is Fraction else term if type(term) in (int, float, str) else repr(term)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
+from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
-from rhocalc import theories
 from rhocalc.errors import Place, RhoError, Source, suggestion
 from rhocalc.syntax.parser import Syntax, first_token, parse, read_source
 
@@ -44,7 +44,8 @@ class File(NamedTuple):
 
 
 def shipped() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(Path(theories.__file__).parent.glob("*.rho"))}
+    folder = Path(str(resources.files("rhocalc.theories")))
+    return {path.stem: path for path in sorted(folder.glob("*.rho"))}
 
 
 def locate(path_or_name: str | os.PathLike[str]) -> Path:

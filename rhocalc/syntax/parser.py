@@ -5,12 +5,13 @@ from __future__ import annotations
 import sys
 from contextlib import suppress
 from functools import cache
+from importlib import resources
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
-from rhocalc import grammar, limits
+from rhocalc import limits
 from rhocalc.errors import Place, RhoError, Source, suggestion
 from rhocalc.files import cache_folder
 
@@ -34,7 +35,7 @@ def _lark() -> Lark:
     with suppress(OSError):
         cache_folder().mkdir(parents=True, exist_ok=True)
     return Lark(
-        Path(grammar.__file__).with_name("rho.lark").read_text(encoding="utf-8"),
+        resources.files("rhocalc.grammar").joinpath("rho.lark").read_text(encoding="utf-8"),
         parser="lalr",
         start=["file", "phrase"],
         cache=str(cache_folder() / f"grammar-{sys.implementation.cache_tag}"),
@@ -81,7 +82,7 @@ def _diagnosis(source: Source, error: UnexpectedInput) -> RhoError:
             f" {before[-1]}?"
         )
     found = "the text ends here" if ended else f"unexpected `{token[:40]}`"
-    expected = _expected(error.interactive_parser.accepts())
+    expected = _expected(error.interactive_parser.accepts())  # type: ignore[no-untyped-call]
     return RhoError("syntax", found + (hint if hint.endswith("?") else expected), Place(source, offset))
 
 

@@ -121,7 +121,7 @@ class _Elaboration:
                 scope.macros[name] = Lazy(name, place, partial(_macro, scope, *node.children))
 
     def _enclosed(self, process: Syntax, scope: Scope) -> Syntax:
-        """Make constants of the names of each `new` that encloses the whole process, and give what is left."""
+        """Make constants of the names of each `new` around the whole process, and give what is left."""
         while getattr(process, "data", "") in ("new", "block"):
             *fresh, body = process.children
             names = [one.children[0] for one in fresh]

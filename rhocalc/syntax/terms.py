@@ -115,10 +115,10 @@ def _operators(scope: Scope, first: Syntax, *rest: Syntax) -> Term:
 
 def _logical(scope: Scope, operands: tuple[Syntax, ...], decisive: Term) -> Term:
     """`and` and `or` stop at the first operand that decides them."""
-    result = TRUE if decisive is FALSE else FALSE
+    result: Term = TRUE if decisive is FALSE else FALSE
     for operand in reversed(operands):
-        branches = (TRUE, result) if decisive is TRUE else (result, FALSE)
-        result = If(term(operand, scope), *branches, scope.place(operand))
+        then, otherwise = (TRUE, result) if decisive is TRUE else (result, FALSE)
+        result = If(term(operand, scope), then, otherwise, scope.place(operand))
     return result
 
 
@@ -205,9 +205,7 @@ def _inner(scope: Scope, only: Syntax) -> Term:
 
 
 _RULES: dict[str, Callable[..., Term]] = {
-    **dict.fromkeys(("block", "quote", "drop", "parens", "phrase"), _inner),
     "name": _name,
-    **dict.fromkeys(("compare", "sum", "term", "power"), _operators),
     "proc": lambda scope, *units: parallel([(term(unit, scope), 1) for unit in units]),
     "copies": lambda scope, n, of, body: Copies(term(n, scope), term(body, scope), scope.place(n)),
     "new": _new,
@@ -233,3 +231,5 @@ _RULES: dict[str, Callable[..., Term]] = {
     "in_": _misplaced("in(...) is a formula; use it in a key, a pattern or holds(...)"),
     "arg": _misplaced("`&` joins binds, or the channels of comm(...) and in(...); for logic, write `and`"),
 }
+_RULES |= dict.fromkeys(("block", "quote", "drop", "parens", "phrase"), _inner)
+_RULES |= dict.fromkeys(("compare", "sum", "term", "power"), _operators)
