@@ -1,0 +1,96 @@
+"""Telling whether a saved state belongs to a model. Params, observables and `at`s are free to differ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from hashlib import blake2b
+from typing import NamedTuple
+
+from lark import Tree
+
+from rhocalc.calculus.graphs import Graph
+from rhocalc.calculus.printing import shortened, show
+from rhocalc.calculus.terms import Term
+from rhocalc.syntax.parser import Syntax, parse
+from rhocalc.syntax.program import Program
+from rhocalc.theory.keys import Assign, statements
+
+_NAMED = ("key", "weight", "trace", "update")
+_UNNAMED = ("default", "capacity", "geometry")
+
+
+class Fingerprint(NamedTuple):
+    declarations: dict[str, str]  # a digest of each, as written
+    start: dict[str, str]  # a digest of each thing that a state replaces, with the params worked in
+    params: dict[str, str]
+
+    def objection(self, saved: Fingerprint) -> str:
+        """Why a state with that fingerprint does not belong here, or nothing."""
+        if changed := _differing(self.declarations, saved.declarations):
+            verdicts = [
+                f"{what} is new"
+                if what not in saved.declarations
+                else f"{what} {'differs' if what in self.declarations else 'is missing'}"
+                for what in changed
+            ]
+            return _some(verdicts)
+        if changed := _differing(self.start, saved.start):
+            then = [
+                f"{name} = {saved.params[name]}"
+                for name in _differing(self.params, saved.params)
+                if name in saved.params
+            ]
+            return f"{changed[0]} differs" + (f" (it was saved with {_some(then)})" if then else "")
+        return ""
+
+
+def fingerprint(program: Program, process: Iterable[str]) -> Fingerprint:
+    """`process` is the text of each part of the first term."""
+    written: dict[str, list[str]] = {}
+    for source in program.sources:
+        for node in parse(source, "file").children:
+            kind = str(getattr(node, "data", ""))
+            if kind in _NAMED or kind in _UNNAMED:
+                what = f"the {kind} {node.children[0]}" if kind in _NAMED else f"the {kind}"
+                written.setdefault(what, []).append(" ".join(_words(node)))
+    theory = program.theory
+    start = {"the process": _digest(process)}
+    for key in theory.all_keys:
+        for step in statements(key.update):
+            if type(step) is Assign and step.target.kind == "weight":
+                table = theory.tables[step.target.subject]
+                start[f"the starting value of {table.name}"] = _digest([show(table.value)])
+    return Fingerprint(
+        {what: _digest(texts) for what, texts in written.items()},
+        start,
+        {name: _value(value) for name, value in program.params.items()},
+    )
+
+
+def _words(node: Syntax) -> Iterator[str]:
+    if isinstance(node, Tree):
+        yield f"({node.data}"
+        for child in node.children:
+            yield from _words(child)
+        yield ")"
+    elif node is not None:
+        yield str(node)
+
+
+def _digest(texts: Iterable[str]) -> str:
+    return blake2b("\n".join(sorted(texts)).encode(), digest_size=8).hexdigest()
+
+
+def _value(value: Term) -> str:
+    if type(value) is Graph:
+        return f"a graph ({_digest([repr((value.post, value.attributes))])})"
+    text = show(value)
+    return text if len(text) <= 60 else f"{shortened(text, 40)} ({_digest([text])})"
+
+
+def _differing(one: dict[str, str], other: dict[str, str]) -> list[str]:
+    return [name for name in one | other if one.get(name) != other.get(name)]
+
+
+def _some(clauses: list[str]) -> str:
+    return ", ".join(clauses[:4]) + (f" and {len(clauses) - 4} more" if len(clauses) > 4 else "")

@@ -1,0 +1,93 @@
+"""A model's terms as text that reads back to the same terms, whatever names they hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from attrs import evolve
+
+from rhocalc.calculus.graphs import Graph
+from rhocalc.calculus.printing import PROCESS, Printer
+from rhocalc.calculus.terms import Compound, Name, Symbol, Term
+from rhocalc.syntax.program import Program
+from rhocalc.syntax.scope import Declared, Reading
+
+
+class Spelling:
+    """One identifier for each name and each graph. Several may share a text, and many have no declaration."""
+
+    def __init__(self, program: Program) -> None:
+        declared = program.scope.globals
+        self.meanings: dict[str, Any] = {
+            word: meaning
+            for word, meaning in declared.items()
+            if type(meaning) is Name or (type(meaning) is Declared and meaning.kind != "def")
+        }
+        self.words: dict[Name | Graph, str] = {
+            m: word for word, m in self.meanings.items() if type(m) is Name
+        }
+        self.strangers: dict[str, Name] = {}  # the names that the model's text does not hold
+        blocks = dict.fromkeys(event.block for event in program.theory.interventions)
+        macros = [macro.get() for macro in program.scope.macros.values()]
+        for constant in _constants((program.term, *macros, *(block.update for block in blocks))):
+            if constant not in self.words:
+                self._christen(constant)
+        self._reader = program._replace(scope=evolve(program.scope, globals=self.meanings, observables={}))
+
+    def _christen(self, constant: Name | Graph) -> str:
+        word = stem = constant.text if type(constant) is Name else "graph_"
+        suffix = 1
+        while word in self.meanings:
+            suffix += 1
+            word = f"{stem}_{suffix}"
+        self.meanings[word], self.words[constant] = constant, word
+        return word
+
+    def word(self, name: Name) -> str:
+        if name not in self.words:
+            self.strangers[self._christen(name)] = name
+        return self.words[name]
+
+    def write(self, term: Term) -> str:
+        printer = _Printer(self, set())
+        text = printer.term(term)
+        if printer.constants.isdisjoint(printer.names.values()):
+            return text
+        return _Printer(self, printer.constants).term(term)
+
+    def read(self, text: str, reading: Reading, name: str) -> Term:
+        return self._reader.read(text, reading, name)
+
+
+class _Printer(Printer):
+    def __init__(self, spelling: Spelling, taken: set[str]) -> None:
+        super().__init__(taken=taken)
+        self.spelling = spelling
+
+    def identifier(self, name: Name | Symbol) -> str:
+        if not isinstance(name, Name):
+            return super().identifier(name)
+        word = self.spelling.word(name)
+        self.constants.add(word)
+        return word
+
+    def term(self, term: Term, wanted: int = PROCESS) -> str:
+        if type(term) is Graph and term in self.spelling.words:
+            self.constants.add(self.spelling.words[term])
+            return self.spelling.words[term]
+        return super().term(term, wanted)
+
+
+def _constants(term: Term) -> Iterator[Name | Graph]:
+    seen: dict[int, Compound] = {}
+    pending = [term]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, tuple):
+            pending += reversed(part)
+        elif isinstance(part, Name | Graph):
+            yield part
+        elif isinstance(part, Compound) and id(part) not in seen:
+            seen[id(part)] = part
+            pending.append(part.fields())
