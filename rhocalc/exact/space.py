@@ -1,0 +1,117 @@
+"""The reachable configurations of a model, and the chain over them."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rhocalc import limits
+from rhocalc.calculus.expressions import Probe, probes
+from rhocalc.calculus.processes import After
+from rhocalc.calculus.terms import Compound, Term
+from rhocalc.errors import Place, RhoError
+from rhocalc.exact.chain import Chain, Progress, Vector, silent
+from rhocalc.exact.growth import too_large
+from rhocalc.exact.numbering import MOST_ROWS
+from rhocalc.exact.replacements import add_replacement
+from rhocalc.exact.search import Search
+from rhocalc.network.network import Network
+from rhocalc.theory.theory import Theory
+
+MAX_STATES = 20_000_000
+MAX_TRANSITIONS = 400_000_000  # or so many for each MAX_STATES, when more states are allowed
+
+
+class Edges(NamedTuple):
+    """One entry for each reaction that can fire in each state, even if it changes nothing."""
+
+    sources: NDArray[np.int32]
+    targets: NDArray[np.int32]
+    rates: Vector
+    reactions: NDArray[np.int32]  # positions in `net.reactions`
+
+
+class StateSpace:
+    """`replacements` are further moves from `P | R` to `Q | R`, within capacity, given as (P, Q).
+
+    Each is a reaction of rate 1, whatever the multiplicity, and `self.replacements` holds their positions.
+    """
+
+    def __init__(
+        self,
+        theory: Theory,
+        term: Term,
+        max_states: int | None = None,
+        progress: Progress | None = None,
+        replacements: Iterable[tuple[Term, Term]] = (),
+    ) -> None:
+        max_states = MAX_STATES if max_states is None else max_states
+        if not 1 <= max_states <= MOST_ROWS:
+            raise RhoError("limit", f"the state limit must be from 1 to {MOST_ROWS:,}, not {max_states}")
+        pairs = tuple(replacements)
+        _require_timeless(theory, (term, pairs))
+        self.progress = progress or silent
+        self.net = Network.start(theory, term, writes_out=True)
+        self.replacements = [add_replacement(self.net, *pair) for pair in pairs]
+        self._search = Search(self.net, max_states)
+        self.configurations = self._search.configurations
+        most = MAX_TRANSITIONS * max(max_states, MAX_STATES) // MAX_STATES
+        # These grow in place, so that the chain is never held twice.
+        starts, loops, targets, rates = array("q", [0]), array("B"), array("i"), array("d")
+        for batch in self._search.batches(merges=True):
+            starts.frombytes((batch.ends + len(targets)).data.cast("B"))
+            loops.frombytes(batch.loops.view(np.uint8).data)
+            targets.frombytes(batch.targets.data.cast("B"))
+            rates.frombytes(batch.rates.data.cast("B"))
+            if len(targets) > most:
+                raise too_large(self.configurations, f"{most:,} transitions")
+            found = len(self.configurations)
+            self.progress(f"exploring: {found:,} states", len(loops) / found)
+        self.chain = Chain(starts, targets, rates)
+        self.loops = np.frombuffer(loops, bool)  # the states in which some firing changes nothing
+
+    def edge_batches(self) -> Iterator[Edges]:
+        """The edges in order of source, some at a time. They are found again, not stored."""
+        for batch in self._search.batches(merges=False):
+            states = np.arange(batch.first, batch.first + len(batch.ends), dtype=np.int32)
+            sources = np.repeat(states, np.diff(batch.ends, prepend=0))
+            yield Edges(sources, batch.targets.copy(), batch.rates.copy(), batch.reactions.copy())
+            self.progress("pricing each redex", batch.first / self.chain.states)
+
+    def edges(self) -> Edges:
+        return Edges(*map(np.concatenate, zip(*self.edge_batches(), strict=True)))
+
+
+def not_finite(what: str, place: Place | None) -> RhoError:
+    message = f"{what} makes time part of the configuration, so there is no finite chain; use `run` instead"
+    return RhoError("not-finite", message, place)
+
+
+def require_timeless(read: Iterable[Probe]) -> None:
+    for probe in read:
+        if probe.kind in ("now", "trace"):
+            raise not_finite("`now`" if probe.kind == "now" else f"the trace {probe.subject}", probe.place)
+
+
+def _require_timeless(theory: Theory, terms: Term) -> None:
+    for table in theory.tables.values():
+        if table.is_trace:
+            raise not_finite(f"the trace {table.name}", table.place)
+    for event in theory.interventions:
+        raise not_finite("`at`", event.block.place)
+    with limits.nesting():
+        require_timeless(probes(tuple([key.update for key in theory.all_keys])))
+    pending, seen = [terms], set()
+    while pending:
+        part = pending.pop()
+        if type(part) is After:
+            raise not_finite("`after`", part.place)
+        if isinstance(part, tuple | frozenset):
+            pending += part
+        elif isinstance(part, Compound) and part not in seen:
+            seen.add(part)
+            pending += part.fields()
