@@ -47,6 +47,9 @@ class Model:
     @cached_property
     def admitted(self) -> Program:
         """The program, once its keys have passed the gate that every command shares."""
+        from rhocalc.theory.admissibility import require
+
+        require(self.program.theory)
         return self.program
 
     @cached_property

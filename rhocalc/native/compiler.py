@@ -1,5 +1,6 @@
 """numba and LLVM: from a kernel to an object file that needs nothing but the C maths library."""
 
+import operator
 import re
 from collections.abc import Callable
 from functools import cache
@@ -10,24 +11,28 @@ import numba
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr, infer_global
 
-from rhocalc.native import primitives
+from rhocalc.native import lanes, primitives
 from rhocalc.native.kernel import KERNELS
 from rhocalc.native.struct import Struct
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True}
 _PYTHON_RUNTIME = re.compile(r"_?Py|numba_|NRT_")
 _registered: set[Callable[..., Any]] = set()
+_libraries: dict[str, Any] = {}  # of each compiled kernel, by its symbol
 
 
 def object_file(function: Callable[..., Any], machine: Any) -> bytes:
-    for called in KERNELS.keys() - _registered:
-        extending.register_jitable(forceinline=KERNELS[called], no_cfunc_wrapper=True, **_OPTIONS)(called)
-        _registered.add(called)
+    for kernel in KERNELS.keys() - _registered:
+        _register(kernel)
     *arguments, result = map(_numba_type, get_type_hints(function).values())
     compiled = numba.cfunc(result(*arguments), **_OPTIONS)(function)
     module = llvm.parse_assembly(compiled.inspect_llvm())
+    # Linking is left until now, or numba would optimise each kernel again for every level of callers.
+    while called := [f.name for f in module.functions if f.is_declaration and f.name in _libraries]:
+        for name in called:
+            module.link_in(llvm.parse_assembly(_libraries[name].get_llvm_str()))
     for symbol in (*module.functions, *module.global_variables):
         if symbol.name == compiled.native_name:
             symbol.name = "entry"
@@ -41,6 +46,28 @@ def object_file(function: Callable[..., Any], machine: Any) -> bytes:
     if needed := [f.name for f in module.functions if _PYTHON_RUNTIME.match(f.name)]:
         raise TypeError(f"{function.__name__} may raise or allocate, which a kernel must not: {needed}")
     return bytes(machine.emit_object(module))
+
+
+def _register(function: Callable[..., Any]) -> None:
+    """Compile a kernel when it is first called, and only once for all widths and constants of its integers."""
+    dispatcher = numba.njit(forceinline=KERNELS[function], no_cfunc_wrapper=True, **_OPTIONS)(function)
+
+    class Call(AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, given: tuple[Any, ...], keywords: Any) -> Any:
+            wide = tuple(types.int64 if isinstance(t, types.Integer) and t.signed else t for t in given)
+            dispatcher.compile(wide)
+            return dispatcher.overloads[wide].signature
+
+    def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        compiled = dispatcher.overloads[signature.args]
+        _libraries[compiled.fndesc.mangled_name] = compiled.library
+        return context.call_internal(builder, compiled.fndesc, signature, arguments)
+
+    infer_global(function, types.Function(Call))
+    extending.lower_builtin(function, types.VarArg(types.Any))(call)
+    _registered.add(function)
 
 
 class StructType(types.Type):  # type: ignore[misc]
@@ -119,3 +146,61 @@ _define(
 )
 _define(primitives.prefetch, lambda values, index: types.none(values, types.int64), _prefetch)
 _define(primitives.word, lambda number: types.uint64(types.uint64), _word)
+
+
+_VECTOR = ir.VectorType(ir.DoubleType(), 4)
+
+
+class LanesType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_LANES = LanesType("lanes")
+extending.register_model(LanesType)(
+    lambda manager, kind: extending.models.PrimitiveModel(manager, kind, _VECTOR)
+)
+
+
+def _gather(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    vector = ir.Constant(_VECTOR, ir.Undefined)
+    for position, value in enumerate(arguments):
+        vector = builder.insert_element(vector, value, ir.IntType(32)(position))
+    return vector
+
+
+def _vector_at(builder: Any, values: Any, at: Any) -> Any:
+    return builder.bitcast(builder.gep(values, [at]), _VECTOR.as_pointer())
+
+
+def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    builder.store(arguments[2], _vector_at(builder, *arguments[:2]), align=8)
+    return context.get_dummy_value()
+
+
+def _at_most(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    bits = builder.bitcast(builder.fcmp_ordered("<=", *arguments), ir.IntType(4))
+    return builder.ctpop(builder.zext(bits, ir.IntType(64)))
+
+
+def _lanewise(operation: Callable[..., Any], instruction: str) -> None:
+    extending.type_callable(operation)(lambda context: lambda x, y: _LANES if x == y == _LANES else None)
+    extending.lower_builtin(operation, _LANES, _LANES)(
+        lambda _, builder, __, args: getattr(builder, instruction)(*args)
+    )
+
+
+_lanewise(operator.add, "fadd")
+_lanewise(operator.mul, "fmul")
+_define(lanes.lanes, lambda a, b, c, d: _LANES(*[types.float64] * 4), _gather)
+_define(lanes.store, lambda values, at, x: types.none(values, types.int64, x), _store)
+_define(lanes.at_most, lambda x, y: types.int64(x, y), _at_most)
+_define(
+    lanes.load,
+    lambda values, at: _LANES(values, types.int64),
+    lambda _, builder, __, args: builder.load(_vector_at(builder, *args), align=8),
+)
+_define(
+    lanes.lane,
+    lambda x, position: types.float64(x, types.int64),
+    lambda _, builder, __, args: builder.extract_element(*args),
+)

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from types import FunctionType
-from typing import Any, Generic, TypeVar, cast, get_type_hints
+from typing import Any, Generic, TypeVar
 
 from rhocalc.errors import RhoError
 from rhocalc.files import cache_folder, replacing
@@ -107,20 +107,28 @@ def _processor() -> tuple[str, str]:
 
 
 def _cache_file(function: Callable[..., Any], source: str) -> Path:
+    ingredients: dict[Any, None] = dict.fromkeys(sorted(Path(__file__).parent.glob("*.py")))
+    _collect(function, ingredients)
     digest = hashlib.sha256(repr((function.__name__, source, _processor())).encode())
-    for path in sorted({*Path(__file__).parent.glob("*.py"), *_source_files(function, set())}):
-        digest.update(path.read_bytes())
+    for one in ingredients:
+        digest.update(
+            one.read_bytes() if isinstance(one, Path) else b"" if callable(one) else repr(one).encode()
+        )
     return cache_folder() / f"{function.__name__}-{digest.hexdigest()[:32]}.o"
 
 
-def _source_files(function: Callable[..., Any], seen: set[object]) -> set[Path]:
-    """The files that define a function, the kernels that it calls and their structs."""
-    seen.add(function)
-    structs = [hint for hint in get_type_hints(function).values() if hasattr(hint, "arrays")]
-    modules = [sys.modules.get(thing.__module__) for thing in (function, *structs)]
-    files = {Path(cast(str, module.__file__)) for module in modules if module}
+def _collect(function: Callable[..., Any], found: dict[Any, None]) -> None:
+    """What a function's machine code depends on: its kernels, their files and their structs', and constants."""
+    found[function] = None
+    for thing in (function, *(hint for hint in function.__annotations__.values() if hasattr(hint, "arrays"))):
+        if module := sys.modules.get(thing.__module__):
+            found[_path(module.__file__)] = None
     for name in function.__code__.co_names:
-        called = function.__globals__.get(name)
-        if isinstance(called, FunctionType) and called in KERNELS and called not in seen:
-            files |= _source_files(called, seen)
-    return files
+        used = function.__globals__.get(name)
+        if isinstance(used, int | float):
+            found[name, used] = None
+        elif isinstance(used, FunctionType) and used in KERNELS and used not in found:
+            _collect(used, found)
+
+
+_path = cache(Path)

@@ -1,5 +1,7 @@
 """Blackman and Vigna's xoshiro256++, small enough to inline in an event loop."""
 
+import math
+
 from rhocalc.native.kernel import inline, kernel
 from rhocalc.native.primitives import word
 from rhocalc.native.struct import Words
@@ -44,3 +46,8 @@ def bits(state: Words) -> int:
 def uniform(state: Words) -> float:
     """A multiple of 2^-53 in [0, 1)."""
     return float(bits(state) >> word(11)) * 2.0**-53
+
+
+@inline
+def exponential(state: Words) -> float:
+    return -math.log(1.0 - uniform(state))

@@ -66,6 +66,13 @@ def rewrite(m: Machine, effects: Ints, index: int) -> int:
 
 
 @inline
+def repeat(m: Machine, reaction: int, times: float) -> None:
+    """`rewrite` some number of times, for an effect that has no steps."""
+    m.value[m.effect[4 * reaction + 2]] += times
+    _change(m, m.effect[4 * reaction], m.effect[4 * reaction + 1], times)
+
+
+@inline
 def _change(m: Machine, first: int, last: int, times: float) -> None:
     for change in range(first, last):
         m.value[m.change_cell[change]] += times * m.change_by[change]

@@ -3,6 +3,7 @@
 import math
 
 from rhocalc.native.kernel import inline, kernel
+from rhocalc.native.primitives import prefetch
 from rhocalc.native.struct import Floats
 from rhocalc.network.machine import ROOT, Machine
 from rhocalc.network.steps import through
@@ -45,10 +46,15 @@ def _resum(tree: Floats, node: int) -> None:
 
 @inline
 def _climb(tree: Floats, node: int) -> None:
+    """`_resum` a node and its ancestors. The sum stays in a register, and is paired up as there."""
+    _resum(tree, node)
+    total = tree[node]
     while node > ROOT:
-        _resum(tree, node)
+        far = (node ^ 4) & ~3
+        total = (total + tree[node ^ 1]) + (tree[node ^ 2] + tree[node ^ 3])
+        total += (tree[far] + tree[far + 1]) + (tree[far + 2] + tree[far + 3])
         node = (node >> 3) + 6
-    _resum(tree, ROOT)
+        tree[node] = total
 
 
 @inline
@@ -97,6 +103,12 @@ def select(m: Machine, target: float) -> int:
     node = ROOT
     while node < m.leaves:
         c = 8 * (node - 6)
+        if c >= m.leaves:  # these eight are about to be fired, or to be refreshed as its neighbours
+            first = c - m.leaves
+            prefetch(m.coefficient, first)
+            for line in range(3):
+                prefetch(m.effect, 4 * first + 15 * line)
+                prefetch(m.factor, 4 * first + 15 * line)
         # Counting the partial sums that are passed needs no branch, which could not be predicted.
         p1, p2 = tree[c], tree[c] + tree[c + 1]
         p3, p4 = p2 + tree[c + 2], p2 + (tree[c + 2] + tree[c + 3])
@@ -110,4 +122,7 @@ def select(m: Machine, target: float) -> int:
         node = c + child
         if tree[node] == 0:
             return -1
+    reactant = m.factor[4 * (node - m.leaves)]
+    prefetch(m.value, reactant)
+    prefetch(m.reader, m.first_reader[reactant])
     return node - m.leaves

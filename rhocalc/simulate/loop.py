@@ -3,12 +3,13 @@
 import math
 
 from rhocalc.native.kernel import Native, inline, kernel
-from rhocalc.native.random import seed, uniform
+from rhocalc.native.random import exponential, seed, uniform
 from rhocalc.native.struct import Floats, Ints, Longs, Struct, Words, struct
 from rhocalc.network.firing import fire, ready
 from rhocalc.network.machine import FIRED, FIRST_KEY, PRINTED, ROOT, Machine
 from rhocalc.network.propensity import select, settle
 from rhocalc.network.timers import AT_SPACING, unschedule
+from rhocalc.simulate.small import WORTHWHILE, Small, burst
 
 # Why the kernel returns, besides what a firing reports.
 MARKED, PAUSED, FULL, FINISHED = range(10, 14)
@@ -24,6 +25,7 @@ _EARLY = 1 - 1e-12  # ten delays of 0.1 are due by time 1, whatever their sum ro
 @struct
 class Sampler(Struct):
     machine: Machine
+    small: Small
 
     # The run. A drawn wait or reaction is kept over a return, so returning never changes the path.
     until: float
@@ -35,6 +37,7 @@ class Sampler(Struct):
     last: int
     pause: int  # return once `events` reaches this
     fuel: int  # or after about this many more
+    counted: int  # the events that fuel has paid for
     halt: int
     horizon: float
 
@@ -84,7 +87,7 @@ def _advance(s: Sampler) -> int:
         if not total < math.inf:
             return PAUSED if s.events >= s.pause else MARKED
         if s.due != s.due:
-            s.due = m.time - math.log(1.0 - uniform(m.random)) / total if total > 0 else math.inf
+            s.due = m.time + exponential(m.random) / total if total > 0 else math.inf
         if s.due >= s.horizon or s.events >= s.halt or (m.timers != 0 and m.timer[0] * _EARLY <= s.due):
             status = _boundary(s, m)
             if status == _AGAIN:
@@ -115,6 +118,8 @@ advance = Native(_advance, "the simulator")
 @kernel
 def _boundary(s: Sampler, m: Machine) -> int:
     """Whatever comes before the next event: a pause, samples, a timer, or the end of the run."""
+    s.fuel -= s.events - s.counted
+    s.counted = s.events
     if s.events >= s.pause or s.fuel <= 0:
         return PAUSED
     s.fuel -= 1
@@ -130,11 +135,17 @@ def _boundary(s: Sampler, m: Machine) -> int:
         return _arrive(s, m)
     if s.log_room != 0 and s.logged == s.log_room:
         return FULL
-    burst = min(s.fuel + 1, 4096, s.limit - s.events, s.pause - s.events)
-    burst = min(burst, s.log_room - s.logged) if s.log_room != 0 else burst
-    s.fuel -= burst >> 4 if s.due >= s.horizon else burst
-    s.halt = s.events + burst
+    most = min(s.fuel + 1, s.limit - s.events, s.pause - s.events)
+    most = min(most, s.log_room - s.logged) if s.log_room != 0 else most
+    s.halt = s.events + most
     s.horizon = min(s.until, s.average_from, s.grid[s.point] if s.point < s.points else math.inf)
+    horizon = min(s.horizon, m.timer[0] * _EARLY) if m.timers != 0 else s.horizon
+    if s.small.blocks != 0 and s.chosen < 0 and s.log_room == 0:
+        if min((horizon - s.due) * m.tree[ROOT], most) > WORTHWHILE:
+            s.small.due = s.due
+            s.events += burst(s.small, m, horizon, most)
+            s.due, s.halt = s.small.due, 0
+            return _AGAIN
     return _EVENT
 
 
@@ -222,5 +233,5 @@ def _finish(s: Sampler, m: Machine, stop: int) -> int:
 def begin(s: Sampler, m: Machine, run: int) -> None:
     seed(m.random, s.key, run)
     s.run = run
-    s.events = s.point = s.batch = s.halt = 0
+    s.events = s.counted = s.point = s.batch = s.halt = 0
     s.covered, s.due, s.chosen = 0.0, math.nan, -1

@@ -14,11 +14,12 @@ from rhocalc.errors import RhoError
 from rhocalc.network.machine import NEEDS_PRODUCTS, NEEDS_ROOM, NOT_FINITE, PRINTED, TOO_MANY
 from rhocalc.network.network import Configuration, Network
 from rhocalc.network.pricing import label
-from rhocalc.simulate import loop
+from rhocalc.simulate import loop, small
 from rhocalc.theory.theory import Intervention
 
 NEVER = 2**62
 STOPS = {loop.UNFINISHED: "interrupted", loop.UNTIL: "until", loop.ABSORBED: "absorbed", loop.STEPS: "steps"}
+_NOT_SMALL = small.Small()
 _TICK = 0.05  # seconds between returns from the kernel
 
 
@@ -61,11 +62,13 @@ class Run:
         s.cells, s.nodes, s.start_timers, s.start_sequence = len(m.value), len(m.tree), m.timers, m.sequence
         s.first_run, s.last_run = run, run + 1
         self._fuel = 16
+        self._small = small.tabulate(m)
         self.restart(run)
 
     def restart(self, run: int) -> None:
         self._adopt(self.start.borrow())
         self.sampler.restarts, self.sampler.pause = not self.sampler.log_room, NEVER
+        self.sampler.small = self._small
         loop.begin(self.sampler, self.net.machine, run)
         self._collected = 0, self._size
         self._crowded = 2 * self._size + 256
@@ -78,6 +81,7 @@ class Run:
         s = self.sampler
         self._adopt(self.net.restored(saved.configuration, probes))
         s.events, s.due, s.chosen, s.restarts = saved.events, saved.due, -1, 0
+        s.counted = s.events
         self._crowded, self._collected = saved.crowded, saved.collected
         s.pause = s.events + 1 if self._size > self._crowded else NEVER
 
@@ -146,7 +150,7 @@ class Run:
     def grown(self) -> None:
         """Take note that the network has changed."""
         s = self.sampler
-        s.restarts = 0
+        s.restarts, s.small = 0, _NOT_SMALL
         if self._size > self._crowded or self.net.garbage > 10 * self._size + 10_000:
             s.pause = min(s.pause, s.events + 1)
 
@@ -173,6 +177,7 @@ class Run:
     def _adopt(self, net: Network) -> None:
         self.net = net
         self.sampler.machine = net.machine
+        self.sampler.small = _NOT_SMALL
 
     def _flush(self, enlarge: bool = False) -> None:
         s = self.sampler
