@@ -30,6 +30,7 @@ def verdict(*keys, default=True):
 SYNAPSE = "[j, i] = comm(@[*net, j, i])"
 FIRE = "[i, j...] = comm(@[*net, j, i]...)"
 GATED = "[i, j...] = comm(@[*ready, i] & @[*net, j, i]...)"
+JOINS = [f"comm(@[*ready, {n}] & @[*net, _, {n}]...)" for n in range(6)]
 
 EXCLUSIVE = [
     (FIRE, GATED, "comm(a)", "leak(@[*net, _, _])", 'comm(b, "x")', 'comm(b, not "x")', "comm(a & b & b)"),
@@ -37,6 +38,8 @@ EXCLUSIVE = [
     (SYNAPSE, FIRE + " and not comm(_)"),
     (FIRE + " where len(j) % 2 == 0", FIRE + " where len(j) % 2 == 1"),
     (FIRE + " where len(j) < 40", FIRE + " where len(j) >= 40"),
+    (FIRE + " where j == [1, 2]", FIRE + " where j == [1, 3]", FIRE + " where j == [2, 1] or len(j) > 2"),
+    ("comm(a, 8 of out(b) | _)", "comm(a, not (7 of out(b) | _))"),
     (FIRE + " where len(j) <= i", FIRE + " where len(j) > i"),
     (SYNAPSE + " where j < i", SYNAPSE + " where j > i", "[i] = comm(@[*net, i, i])"),
     (SYNAPSE + " where j + 1 == i", SYNAPSE + " where j + 2 == i", SYNAPSE + " where j == i"),
@@ -129,6 +132,7 @@ def test_an_overlap_has_a_witness_that_reads_back(keys):
             ),
             None,
         ),
+        ((*JOINS, " and not ".join(["comm(_...)", *JOINS])), None),
         (("comm(_, _)", "comm(_ & _...)"), 1),
         (("comm(a, out(b) | _)", "comm(_...) and not comm(a, out(b) | _)"), None),
     ],

@@ -10,10 +10,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import inf, prod
 
+from rhocalc.calculus.expressions import If, Op
 from rhocalc.calculus.processes import NIL
-from rhocalc.calculus.terms import Node, Var
+from rhocalc.calculus.terms import Node, Term, Var
 from rhocalc.logic.formulae import ANYTHING, And, Capture, Equal, Formula, Not, Or
 from rhocalc.logic.spatial import Comm, In, Separation
+from rhocalc.theory.keys import Key
 
 _LOOK_FOR_WITNESSES = 4  # parts to try where no number would give a proof
 
@@ -36,14 +38,19 @@ class Bounds:
     def reserve_bind(self) -> None:
         self._needs[True] += 1
 
-    def exceed_binds(self, binds: int) -> None:
-        self._floors[True] = max(self._floors[True], binds + 2)
+    def add_key(self, key: Key, holds: bool, on_redex: bool) -> None:
+        """A key fails only if it fails for all values of its indices."""
+        assert key.formula
+        self._add(key.formula, holds, frozenset(() if holds else key.indices), on_redex)
+        if any(index.collects for index in key.indices) and (longest := _longest_list(key.where)):
+            fixed = sum(len(part.channels) for part in key.formula.walk() if type(part) is Comm)
+            self._floors[True] = max(self._floors[True], fixed + longest + 2)
 
-    def add(self, formula: Formula, holds: bool, varying: frozenset[Node], on_redex: bool) -> None:
+    def _add(self, formula: Formula, holds: bool, varying: frozenset[Node], on_redex: bool) -> None:
         """Make room for a formula to hold or to fail, for all values of the `varying` variables at once."""
         if type(formula) in (And, Or, Not):
             for child in formula.children():
-                self.add(child, holds is not (type(formula) is Not), varying, on_redex)
+                self._add(child, holds is not (type(formula) is Not), varying, on_redex)
             return
         floor, need = 0, 0.0
         if type(formula) is Comm and formula.rest and on_redex:
@@ -65,7 +72,7 @@ class Bounds:
             if type(formula) in (And, Or, Not, Separation):
                 self._add_inner(child, holds is not (type(formula) is Not), varying)
             else:
-                self.add(child, holds, varying.union(getattr(formula, "collected", ())), on_redex=False)
+                self._add(child, holds, varying.union(getattr(formula, "collected", ())), on_redex=False)
 
 
 def bound_by(formula: Formula) -> frozenset[Node]:
@@ -76,6 +83,16 @@ def bound_by(formula: Formula) -> frozenset[Node]:
         return frozenset()
     each = [bound_by(child) for child in formula.children()]
     return frozenset.intersection(*each) if type(formula) is Or else frozenset().union(*each)
+
+
+def _longest_list(where: Term) -> int:
+    """Of those that a `where` compares with. A join must be tried at that size before it is left open."""
+    if type(where) is If:
+        return max(map(_longest_list, where.fields()))
+    if type(where) is Op and where.name in ("==", "!="):
+        lists = [one.args if type(one) is Op and one.name == "list" else one for one in where.args]
+        return max(len(one) if type(one) is tuple else 0 for one in lists)
+    return _longest_list(where.args[0]) if type(where) is Op and where.name == "not" else 0
 
 
 def _ways(formula: Formula) -> float:

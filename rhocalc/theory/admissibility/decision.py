@@ -11,9 +11,10 @@ from attrs import evolve
 
 from rhocalc import limits
 from rhocalc.calculus.printing import Printer, indexed, show
-from rhocalc.calculus.terms import TRUE, Name, Symbol, Term, Var
-from rhocalc.logic.formulae import ANYTHING, And, Equal, Formula, Not, Or, is_structural
+from rhocalc.calculus.terms import TRUE, Term
+from rhocalc.logic.formulae import ANYTHING, And, Capture, Equal, Formula, Not, Or, is_structural
 from rhocalc.logic.spatial import Comm, In, Out, Redex, Separation, as_term
+from rhocalc.theory.admissibility.blanking import without
 from rhocalc.theory.admissibility.bounds import bound_by
 from rhocalc.theory.admissibility.footprints import binds_one_way, close_pairs
 from rhocalc.theory.admissibility.questions import Answer, Question, ask
@@ -84,13 +85,6 @@ def _has_rule_shape(formula: Formula) -> bool:
 
 def _text(witness: Redex | Term) -> str:
     return show(as_term(witness))
-
-
-class _Blanking(Printer):
-    """Writes each variable as `_`, so that one key's formula can be pasted into another."""
-
-    def identifier(self, name: Name | Symbol) -> str:
-        return "_" if type(name) is Var else super().identifier(name)
 
 
 class _Decision:
@@ -211,11 +205,11 @@ class _Decision:
             return f"{first.name} and {second.name} claim the same redexes; merge them, or delete one"
         narrow, wide = (second, first) if second_within else (first, second)
         formula = _formula(narrow)
-        variables = [part.variable for part in formula.walk() if hasattr(part, "variable")]
-        negated = any(type(part) is Not and part.free for part in formula.walk())
-        if narrow.where is not TRUE or negated or len(set(variables)) < len(variables):
+        variables = [part.variable for part in formula.walk() if type(part) is Capture]
+        is_pattern = narrow.where is TRUE and len(set(variables)) == len(variables)
+        if not is_pattern or any(type(part) is Not and part.free for part in formula.walk()):
             return f"use a `where` or `and not ...` in {wide.name} to leave out what {narrow.name} claims"
-        text = formula.operand(_Blanking())
+        text = without(formula, set(narrow.indices)).operand(Printer())
         advice = f"add `and not {text}` to {wide.name}"
         return advice + ", after putting its formula in brackets" * (
             _formula(wide).operand(Printer())[0] == "("

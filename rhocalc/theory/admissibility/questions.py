@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from math import inf
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from attrs import evolve
-
-from rhocalc.calculus.expressions import If, Op
 from rhocalc.calculus.processes import NIL
 from rhocalc.calculus.receipts import Arm, Bind
-from rhocalc.calculus.terms import FALSE, Name, Node, Term, Var, free_in
+from rhocalc.calculus.terms import FALSE, Name, Term, Var
 from rhocalc.calculus.values import Tuple, number
 from rhocalc.errors import RhoError
-from rhocalc.logic.formulae import ANYTHING, And, Capture, Formula, Not
-from rhocalc.logic.spatial import Comm, Redex
+from rhocalc.logic.spatial import Redex
 from rhocalc.theory.admissibility import store as kind
+from rhocalc.theory.admissibility.blanking import blanked
 from rhocalc.theory.admissibility.bounds import Bounds
 from rhocalc.theory.admissibility.conditions import condition, is_arithmetic
 from rhocalc.theory.admissibility.matching import IN_ORDER, match
@@ -91,18 +87,13 @@ def ask(
 
 
 def _branches(question: Question, budget: Budget) -> Iterator[tuple[Iterator[Redex | Term], Store]]:
-    outside = [_simplified(key) for key in question.outside]
-    inside = question.inside if question.differently else [_simplified(key) for key in question.inside]
+    outside = [blanked(key) for key in question.outside]
+    inside = question.inside if question.differently else [blanked(key) for key in question.inside]
     question = question._replace(inside=inside, outside=outside)
     bounds = Bounds()
     for keys, holds in ((question.inside, True), (question.outside, False)):
         for key in keys:
-            assert key.formula
-            bounds.add(key.formula, holds, frozenset(() if holds else key.indices), not question.any_term)
-            if any(index.collects for index in key.indices) and (longest := _longest_list(key.where)):
-                bounds.exceed_binds(
-                    longest + sum(len(p.channels) for p in key.formula.walk() if type(p) is Comm)
-                )
+            bounds.add_key(key, holds, not question.any_term)
     if question.differently:
         bounds.reserve_bind()
     for root in _roots(question, bounds):
@@ -115,46 +106,6 @@ def _branches(question: Question, budget: Budget) -> Iterator[tuple[Iterator[Red
         for store in solve(start, _goals(question, root), budget, viable):
             if (numbers := _numbers(store, surplus, budget, wanted=True)) is not None:
                 yield _candidates(store, root, numbers, budget), store
-
-
-def _simplified(key: Key) -> Key:
-    """The key with `_` for each index that constrains nothing, so that keys share more subformulae."""
-    assert key.formula
-    if not key.indices:
-        return key
-    uses: Counter[Node] = Counter(free_in((key.where,)))
-    for part in key.formula.walk():
-        if type(part) is Capture:
-            uses[part.variable] += 1
-        elif type(part) is Comm and part.rest:
-            uses.update(part.rest.free.difference(part.collected))  # these must agree across binds
-        elif type(part) is Not:
-            uses.update(part.free)
-    idle = {index for index in key.indices if uses[index] == 1 and index not in free_in((key.where,))}
-    return evolve(key, formula=_without(key.formula, idle))
-
-
-def _without(field: Any, idle: set[Var]) -> Any:
-    if type(field) is tuple:
-        return tuple([_without(item, idle) for item in field if not (type(item) is Var and item in idle)])
-    if not isinstance(field, Formula) or idle.isdisjoint(field.free):
-        return field
-    if type(field) is Capture:
-        return ANYTHING
-    if type(field) is And:
-        operands = tuple([one for one in _without(field.operands, idle) if one is not ANYTHING])
-        return And(operands) if len(operands) > 1 else operands[0] if operands else ANYTHING
-    return type(field)(*_without(field.fields(), idle))
-
-
-def _longest_list(where: Term) -> int:
-    """Of those that a `where` compares with. A join must be tried at that size before it is left open."""
-    if type(where) is If:
-        return max(map(_longest_list, where.fields()))
-    if type(where) is Op and where.name in ("==", "!="):
-        lists = [one.args if type(one) is Op and one.name == "list" else one for one in where.args]
-        return max(len(one) if type(one) is tuple else 0 for one in lists)
-    return _longest_list(where.args[0]) if type(where) is Op and where.name == "not" else 0
 
 
 def _roots(question: Question, bounds: Bounds) -> Iterator[Partial]:

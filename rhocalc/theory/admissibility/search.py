@@ -67,7 +67,7 @@ class SomeGroup(NamedTuple):
 Ways: TypeAlias = list[tuple[Steps, Bindings]]
 Outcome: TypeAlias = Ways | bool | Undetermined | Unless | Postponed | Cases | SomeGroup | None
 _Stuck: TypeAlias = list[tuple[Goal, Outcome]]
-_RANKS: dict[type, int] = {Unless: 1, list: 2, Undetermined: 3, Cases: 4, type(None): 5}
+_RANKS: dict[type, int] = {Unless: 1, list: 1, Undetermined: 2, Cases: 3, type(None): 4}
 
 
 class Budget:
