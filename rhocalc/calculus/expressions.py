@@ -15,7 +15,6 @@ from rhocalc.calculus.terms import (
     Compound,
     Env,
     Naming,
-    Node,
     Pattern,
     Term,
     Var,
@@ -76,12 +75,10 @@ class Op(Expression):
         args = []
         closed = True
         for arg in self.args:
-            value = (
-                env.get(arg, arg) if type(arg) is Var else arg if type(arg) is int else substitute(arg, env)
-            )
-            if isinstance(value, Node) and value.free and not is_closed(value):
-                closed = False
-            args.append(value)
+            if type(arg) is not int:
+                arg = substitute(arg, env)
+                closed = closed and (type(arg) is int or is_closed(arg))
+            args.append(arg)
         if not closed:
             return Op(self.name, tuple(args), self.place)
         try:
@@ -191,9 +188,10 @@ class Match(Expression):
 
     def reduce(self, env: Env) -> Term:
         subject = substitute(self.subject, env)
-        if is_closed(subject) and all(is_closed(env.get(name, name)) for name in self._outer):
+        if is_closed(subject) and (not self._outer or all(is_closed(env.get(n, n)) for n in self._outer)):
             for pattern, variables, body in self.cases:
-                for bindings in substitute(pattern, hiding(env, variables)).solutions(subject, {}):
+                pattern = substitute(pattern, hiding(env, variables)) if self._outer else pattern
+                for bindings in pattern.solutions(subject, {}):
                     return substitute(body, env | bindings if bindings else env)
             return NIL
         cases = []

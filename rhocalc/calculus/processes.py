@@ -37,13 +37,25 @@ class Send(Compound):
         self.channel = channel
         self.values = values
         self.persistent = persistent
-        self._holds((channel, *values))
+        self._hash = 0
+        self.free = free_in((channel, *values))
+
+    # Messages are most of what is hashed and compared, so these two skip the general form.
+    def __hash__(self) -> int:
+        if not self._hash:
+            self._hash = hash((self.channel, self.values, self.persistent))
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is not Send:
+            return False
+        return (self.channel, self.values, self.persistent) == (other.channel, other.values, other.persistent)
 
     def fields(self) -> tuple[Any, ...]:
         return self.channel, self.values, self.persistent
 
     def substitute(self, env: Env) -> Term:
-        values = tuple([substitute(value, env) for value in self.values])
+        values = self.values and tuple([substitute(value, env) for value in self.values])
         return Send(substitute(self.channel, env), values, self.persistent)
 
 

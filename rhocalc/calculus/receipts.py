@@ -63,7 +63,10 @@ class Arm(NamedTuple):
 
     @property
     def is_wide(self) -> bool:
-        return any(bind.threshold is not None for bind in self.binds)
+        binds = self.binds
+        return (
+            binds[0].threshold is not None if len(binds) == 1 else any(b.threshold is not None for b in binds)
+        )
 
     @property
     def groups(self) -> int:
@@ -73,6 +76,8 @@ class Arm(NamedTuple):
         """One arm for each group that the thresholds stand for."""
         longest = max((len(bind.channel) for bind in self.binds if bind.threshold is not None), default=0)
         limits.within(self.groups, max(limits.GROUPS, longest), "groups in a threshold")
+        if len(self.binds) == 1:
+            return [Arm(binds, self.body) for binds in self.binds[0].subsets()]
         choices = product(*(bind.subsets() for bind in self.binds)) if self.groups else ()
         return [Arm(sum(choice, ()), self.body) for choice in choices]
 

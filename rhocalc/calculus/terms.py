@@ -7,7 +7,7 @@ source has its own `Var`, so substitution cannot capture.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from rhocalc import limits
 
@@ -33,7 +33,8 @@ class Node:
 
     def form(self, naming: Naming) -> Hashable:
         """What is left of this term once bound names give way to their labels and order is forgotten."""
-        return naming.get(self, self)
+        label: Hashable = naming.get(self, self)
+        return label
 
     def __repr__(self) -> str:
         from rhocalc.calculus.printing import show
@@ -103,7 +104,7 @@ class Compound(Node):
         raise NotImplementedError
 
     def form(self, naming: Naming) -> Hashable:
-        return type(self), form_of(self.fields(), naming)
+        return cast(Hashable, (type(self), form_of(self.fields(), naming)))
 
     def __hash__(self) -> int:
         if not self._hash:
@@ -148,6 +149,8 @@ def free_in(parts: Iterable[Any]) -> frozenset[Node]:
     found = []
     pending = [*parts]
     for part in pending:
+        if type(part) is int:
+            continue
         if isinstance(part, Node):
             if part.free:
                 found.append(part.free)
@@ -168,8 +171,10 @@ def is_dynamic(term: Term) -> bool:
 
 def substitute(term: Term, env: Env) -> Term:
     """Replace variables, and evaluate whatever that closes."""
+    if type(term) is Var:
+        return env.get(term, term)
     if isinstance(term, Node):
-        return term if env.keys().isdisjoint(term.free) else term.substitute(env)
+        return term.substitute(env) if term.free and not env.keys().isdisjoint(term.free) else term
     if type(term) is tuple and RENAMING in env:
         return tuple([substitute(item, env) for item in term])
     return term

@@ -122,6 +122,8 @@ def items(value: Term, user: str) -> tuple[Term, ...]:
 def as_float(value: Term, what: str) -> float:
     """A value as the kernel holds it. True is 1."""
     try:
+        if type(value) is Fraction:
+            return value.numerator / value.denominator
         return float(value is TRUE) if value is TRUE or value is FALSE else float(real(value, what))
     except OverflowError:
         raise wrong(what, "below 1e308", value) from None

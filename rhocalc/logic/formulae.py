@@ -38,7 +38,13 @@ class Formula(Pattern):
         raise NotImplementedError
 
     def solutions(self, term: Term, env: Env) -> Iterator[Env]:
-        for found in self.matches(term, env):
+        ways = self.matches(term, env)
+        if type(ways) is tuple and not (ways and _DEFERRED in ways[0]):  # no way, or just one
+            return iter(ways)
+        return self._settled(ways)
+
+    def _settled(self, ways: Iterable[Env]) -> Iterator[Env]:
+        for found in ways:
             if _DEFERRED in found:
                 found = found.copy()
                 if any(negated.holds(subject, found) for negated, subject in found.pop(_DEFERRED)):
@@ -74,17 +80,24 @@ class Formula(Pattern):
         return self.text(printer)
 
 
-def match_all(formulae: Sequence[Formula], terms: Sequence[Term], env: Env) -> list[Env]:
-    """Match by position. The two commonest formulae are inlined, since large networks spend time here."""
+def match_all(formulae: Sequence[Formula], terms: Sequence[Term], env: Env) -> Iterable[Env]:
+    """Match by position. The commonest formulae are inlined, since large networks spend time here."""
     if len(formulae) != len(terms):
-        return []
-    envs = [env]
-    for formula, term in zip(formulae, terms, strict=True):
+        return ()
+    env = env.copy()
+    branching = []
+    for formula, term in zip(formulae, terms, strict=False):
         if type(formula) is Equal:
             if formula.value != term:
-                return []
+                return ()
+        elif type(formula) is Capture and type(term) is int:
+            if env.setdefault(formula.variable, term) != term:
+                return ()
         elif formula is not ANYTHING:
-            envs = [found for known in envs for found in formula.matches(term, known)]
+            branching.append((formula, term))
+    envs: Iterable[Env] = (env,)
+    for formula, term in branching:
+        envs = [found for known in envs for found in formula.matches(term, known)]
     return envs
 
 
@@ -237,9 +250,9 @@ class Items(Single):
         return Equal(Tuple(values) if self.is_tuple else values)
 
     def matches(self, term: Term, env: Env) -> Iterable[Env]:
-        if type(term) is not (Tuple if self.is_tuple else tuple):
+        values = term.items if type(term) is Tuple else term
+        if type(values) is not tuple or (values is term) == self.is_tuple:
             return ()
-        values = term.items if self.is_tuple else term
         if self.rest is None:
             return match_all(self.items, values, env)
         split = len(self.items)

@@ -28,6 +28,10 @@ class ChannelIndex(Generic[T]):
         """Every item whose namespace holds the channel, and perhaps others."""
         found: list[T] = []
         for paths, items in self._shapes.items():
+            if len(paths) == 1 and len(paths[0]) == 1:  # as in `@[*net, j, i]`
+                if type(channel) is tuple:
+                    found += items.get(channel[paths[0][0] : paths[0][0] + 1], ())
+                continue
             values = []
             for path in paths:
                 value = channel

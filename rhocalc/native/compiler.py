@@ -49,7 +49,7 @@ def object_file(function: Callable[..., Any], machine: Any) -> bytes:
 
 
 def _register(function: Callable[..., Any]) -> None:
-    """Compile a kernel when it is first called, and only once for all widths and constants of its integers."""
+    """Compile a kernel when it is first called, and just once for all widths of its integers."""
     dispatcher = numba.njit(forceinline=KERNELS[function], no_cfunc_wrapper=True, **_OPTIONS)(function)
 
     class Call(AbstractTemplate):  # type: ignore[misc]

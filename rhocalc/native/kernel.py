@@ -118,7 +118,7 @@ def _cache_file(function: Callable[..., Any], source: str) -> Path:
 
 
 def _collect(function: Callable[..., Any], found: dict[Any, None]) -> None:
-    """What a function's machine code depends on: its kernels, their files and their structs', and constants."""
+    """What a function's machine code depends on: kernels, source files and constants."""
     found[function] = None
     for thing in (function, *(hint for hint in function.__annotations__.values() if hasattr(hint, "arrays"))):
         if module := sys.modules.get(thing.__module__):

@@ -3,7 +3,8 @@
 import ctypes
 from array import array
 from collections.abc import Callable
-from operator import attrgetter
+from operator import attrgetter, itemgetter
+from struct import Struct as Layout
 from typing import Annotated, Any, ClassVar, TypeVar, get_type_hints
 
 # An `array.array` or a contiguous NumPy array. Machine code sees a bare pointer, with no length.
@@ -20,6 +21,8 @@ class Struct(ctypes.Structure):
     scalars: ClassVar[dict[str, type]]
     arrays: ClassVar[dict[str, tuple[str, str]]]
     nested: ClassVar[dict[str, type["Struct"]]]
+    moves: ClassVar[bool] = True  # whether its arrays may be replaced or grow after the first call
+    _layout: ClassVar[Layout]
     _buffers: ClassVar[Callable[["Struct"], tuple[Any, ...]]]
 
     def __init__(self, **fields: Any) -> None:
@@ -30,15 +33,19 @@ class Struct(ctypes.Structure):
 
     def pin(self) -> int:
         """Record where each array is now, since growing moves it, and give this struct's address."""
-        buffers = type(self)._buffers(self)
-        try:
-            addresses = [buffer.buffer_info()[0] for buffer in buffers]
-        except AttributeError:
-            addresses = list(map(_address, buffers, self.arrays.items()))
-        for name in self.nested:
-            addresses.append(getattr(self, name).pin())
-        self._addresses[:] = addresses
+        if self.moves or not self._addresses[0]:
+            buffers = type(self)._buffers(self)
+            try:
+                addresses = [*map(_START, map(array.buffer_info, buffers))]
+            except TypeError:
+                addresses = [*map(_address, buffers, self.arrays.items())]
+            for name in self.nested:
+                addresses.append(getattr(self, name).pin())
+            self._layout.pack_into(self._addresses, 0, *addresses)
         return ctypes.addressof(self)
+
+
+_START = itemgetter(0)
 
 
 def _address(buffer: Any, field: tuple[str, tuple[str, str]]) -> int:
@@ -60,6 +67,7 @@ def struct(cls: type[S]) -> type[S]:
     cls.nested = {n: hint for n, hint in hints.items() if isinstance(hint, type) and issubclass(hint, Struct)}
     fetch = attrgetter(*cls.arrays)
     cls._buffers = fetch if len(cls.arrays) > 1 else lambda self: (fetch(self),)
+    cls._layout = Layout(f"{len(cls.arrays) + len(cls.nested)}Q")
     cls._fields_ = [
         *((name, ctypes.c_int64 if hint is int else ctypes.c_double) for name, hint in cls.scalars.items()),
         ("_addresses", ctypes.c_uint64 * (len(cls.arrays) + len(cls.nested))),

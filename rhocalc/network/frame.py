@@ -174,7 +174,7 @@ class Frame:
         return [cell for cell, _ in unchained(self.net.members[probe])]
 
     def _opened(self, cells: list[int], counts: Column) -> Term:
-        """The term, seen under `new`. Instances of a species share its private names, which no formula can name."""
+        """The term, seen under `new`. Instances of a species share its private names."""
         return parallel(
             (part, n * int(count))
             for cell, count in zip(cells, counts.tolist(), strict=True)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from array import array
+from collections.abc import Iterable
+from typing import Any
 
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.processes import New, Send
@@ -32,7 +34,7 @@ def grow(net: Tables) -> None:
 
 
 def match(net: Tables) -> None:
-    """Find the reactions of the new species, in their order, on which alone the order of reactions depends."""
+    """Find the reactions of the new species, in order. The order of reactions depends on that alone."""
     while net.unmatched:
         newcomers, net.unmatched = net.unmatched, []
         for cell in newcomers:
@@ -53,24 +55,23 @@ def reinstall(net: Tables, index: int) -> None:
 def _match(net: Tables, cell: int) -> None:
     species = net.meaning[cell]
     parts = inside(species)
-    channels = {
-        part.channel: None
-        for part in parts
-        if type(part) is Send and not (part.free and is_private(part.channel))
-    }
+    if type(species) is Send:
+        channels: Iterable[Term] = (species.channel,)
+    else:
+        channels = {p.channel: None for p in parts if type(p) is Send and not is_private(p.channel)}
     for channel in channels:
         net.offers[channel] = (cell, net.offers.get(channel))
-    heard: dict[tuple[int, int], None] = {}
+    heard = set()  # a group on several of these channels is filled once
     for channel in channels:
         for host, receipt, arm, wide, _ in unchained(net.listeners.get(channel)):
-            if len(channels) == 1 or (host, id(arm)) not in heard:
-                heard[host, id(arm)] = None
+            if (host, id(arm)) not in heard:
+                heard.add((host, id(arm)))
                 _communications(net, host, receipt, arm, wide, cell)
         for index, _ in unchained(net.candidacies.get(channel)) if net.candidacies else ():
             net.outdated[index] = None
     for part, count in parts.items():
         if type(part) is Send and not part.persistent:
-            _claimed(net, part, Reaction(NO_KEY, (), (cell,), None, None, (part,), count))
+            _claimed(net, part, (cell,), None, None, (part,), count)
         elif type(part) is Receipt:
             for arm, wide in _arms(net, cell, part):
                 for channel in dict.fromkeys([bind.channel for bind in fixed_binds(arm)]):
@@ -115,7 +116,7 @@ def _wide(net: Tables, cell: int, arm: Arm) -> Threshold:
             bind.rate(rate, env | {k: threshold.candidates[0].row[j] for k, j in over.items()})
         supplies(trial, env)
         if plan.update:
-            bind.block(plan.update.block, [env])
+            bind.entry(plan.update.block, env)
     except RhoError:
         pass  # it comes up again, as this reaction's own fault
     except NeedsGroups:
@@ -127,15 +128,10 @@ def _wide(net: Tables, cell: int, arm: Arm) -> Threshold:
 def _communications(
     net: Tables, host: int, receipt: Receipt, arm: Arm, wide: Threshold | None, newest: int
 ) -> None:
-    for slots, messages, share in fillings(
-        net, host, receipt, fixed_binds(arm) if wide else arm.binds, newest
-    ):
+    binds = fixed_binds(arm) if wide else arm.binds
+    for slots, messages, share in fillings(net, host, receipt, binds, newest):
         if wide is None:
-            _claimed(
-                net,
-                Redex(arm, receipt.persistent, messages),
-                Reaction(NO_KEY, (), slots, receipt, arm, messages, share),
-            )
+            _claimed(net, Redex(arm, receipt.persistent, messages), slots, receipt, arm, messages, share)
             continue
         index = add_reaction(net, Reaction(wide.key, wide.indices, slots, receipt, arm, messages, share))
         net.thresholds[index] = wide
@@ -144,14 +140,15 @@ def _communications(
             net.candidacies[channel] = (index, net.candidacies.get(channel))
 
 
-def _claimed(net: Tables, redex: Redex | Term, reaction: Reaction) -> None:
+def _claimed(net: Tables, redex: Redex | Send, *shape: Any) -> None:
+    """Add the reaction of a redex. `shape` is the rest of it, after the key and the indices."""
     try:
         claim = net.theory.claim(redex)
     except RhoError as error:
         net.faults[len(net.reactions)] = error
         claim = NO_KEY, ()
     if claim:
-        install(net, add_reaction(net, Reaction(*claim, *reaction[2:])))
+        install(net, add_reaction(net, Reaction._make(claim + shape)))
 
 
 def _size_tree(net: Tables) -> None:
@@ -161,5 +158,5 @@ def _size_tree(net: Tables) -> None:
         leaves, room = 8 * (leaves - 6), 8 * room
     if leaves != m.leaves:
         m.tree, m.leaves, m.settled = array("d"), leaves, 0
-    if len(m.tree) < leaves + max(m.reactions, 1):
+    if len(m.tree) <= leaves + m.reactions:
         m.tree.frombytes(bytes(8 * (leaves + m.reactions // 8 * 8 + 8 - len(m.tree))))

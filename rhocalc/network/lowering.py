@@ -19,7 +19,7 @@ from rhocalc.calculus.printing import brief
 from rhocalc.calculus.terms import FALSE, READY, TRUE, Budget, Env, Node, Term, Var, free_in, is_dynamic
 from rhocalc.errors import RhoError
 from rhocalc.theory.keys import Add, Assign, Branch, Each, Local, Statement
-from rhocalc.theory.lattice import is_rational, lattice_constants
+from rhocalc.theory.lattice import denominator_of, is_rational, lattice_constants
 from rhocalc.theory.rates import is_op
 
 
@@ -32,7 +32,8 @@ class Operand(NamedTuple):
 class Write(NamedTuple):
     operand: int
     table: str
-    constants: list[Term] | None  # those that keep it on a lattice, or None if it is a float from here on
+    denominator: int  # of the fixed constants that it adds, assigns or clamps to; 0 if it does anything else
+    constants: list[Term]  # those that depend on indices
 
 
 @define(eq=False)
@@ -110,7 +111,11 @@ class Lowering:
         cell, result = self._operand("cell", target), self._temporary(self.number(value))
         constants = lattice_constants(value, target, self.definitions) if target.kind == "weight" else None
         position = self.block.operands[Operand("cell", prepared(target), self.guard)]
-        self.block.writes.append(Write(position, target.subject, constants and [*map(prepared, constants)]))
+        known = [*map(prepared, constants or ())]
+        denominator = 0 if constants is None else denominator_of(known)
+        self.block.writes.append(
+            Write(position, target.subject, denominator, [c for c in known if free_in((c,))])
+        )
         exact = constants is not None and is_dynamic(value)
         self.lines.append(f"bad |= int(not abs({result}) < math.inf)")
         self.lines.append(f"v[{cell}] = " + (f"snap({result}, m.lattice[{cell}])" if exact else result))
@@ -247,7 +252,7 @@ class Lowering:
             and all(
                 o.kind == "constant" or (o.kind == "cell" and o.term.kind == "weight") for o in block.operands
             )
-            and all(write.constants is None for write in block.writes)
+            and all(not write.denominator for write in block.writes)
         )
         inner = f"for k{n} in range(o[p{n}]):" if block.runs else f"if o[p{n}] < 0 or m.picked[o[p{n}]]:"
         body = [

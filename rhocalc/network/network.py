@@ -65,8 +65,7 @@ class Network(Tables):
             net = cls.watching(Routine(theory), probes, writes_out)
             m, outcome = net.machine, Outcome(net)
             outcome.produce(term, {}, "refused")
-            for cell, change in with_tallies(net, outcome.changes).items():
-                m.value[cell] += change
+            net._fill(outcome.changes)
             net.output = tuple(outcome.lines)
             for position, event in enumerate(theory.interventions):
                 net.schedule(event.time, timers.FIRST_AT + position * timers.AT_SPACING, event)
@@ -77,6 +76,13 @@ class Network(Tables):
             grow(net)
             net.settle()
         return net
+
+    def _fill(self, counts: dict[int, int]) -> None:
+        for cell, count in with_tallies(self, counts).items():
+            self.machine.value[cell] = count
+        self.frozen = {
+            c for c, n in counts.items() if n == 1 and getattr(self.meaning[c], "persistent", False)
+        }
 
     def schedule(self, due: float, order: int, what: Term | Intervention) -> None:
         self.make_room(1)
@@ -118,7 +124,7 @@ class Network(Tables):
         index = 0
         with limits.bulk():
             while index < m.reactions and m.reactions + len(self.species) < budget:
-                if index in self.outdated and not self.thresholds[index].record:
+                if index in self.thresholds and index in self.outdated and not self.thresholds[index].record:
                     grow(self)
                 if (
                     m.effect[4 * index + 3] == UNRESOLVED
@@ -229,8 +235,7 @@ class Network(Tables):
         with limits.nesting(), limits.bulk():
             net = self.watching(self.routine, (*self.probes, *probes), self.writes_out)
             m = net.machine
-            for cell, count in with_tallies(net, {intern(net, term): n for term, n in saved.species}).items():
-                m.value[cell] += count
+            net._fill({intern(net, term): count for term, count in saved.species})
             for address, (value, lattice) in saved.weights.items():
                 cell = net.entry(address)
                 m.value[cell], m.lattice[cell] = value, lattice

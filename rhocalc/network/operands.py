@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from attrs import Factory, define
 
 from rhocalc.calculus.expressions import If, Probe
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import READY, TRUE, Env, Term, is_dynamic, substitute
-from rhocalc.calculus.values import Subset, as_float, boolean, items
+from rhocalc.calculus.values import NeedsGroups, Subset, as_float, boolean, items
 from rhocalc.errors import RhoError
-from rhocalc.network.lowering import Block, Operand
+from rhocalc.network.lowering import Block, Operand, Write
 from rhocalc.network.machine import RATE, TIMES, UNUSED
 from rhocalc.network.routine import Rate
 from rhocalc.network.tables import Step, Tables, is_private
+from rhocalc.theory.lattice import denominator_of
 
 
-class Bound(NamedTuple):
-    """A block's operands, and the cells that its own statements touch. Loops are shared, so they stay apart."""
+@define
+class Bound:
+    """A block's operands, and the cells that it touches. Loops are shared, so theirs stay apart."""
 
-    offset: int
-    reads: list[int]
-    writes: list[int]
-    repricing: list[int]  # the writes that a propensity may depend on
-    arrivals: int
-    loops: list[Bound]
+    offset: int = 0
+    reads: list[int] = Factory(list)
+    writes: list[int] = Factory(list)
+    repricing: list[int] = Factory(list)  # the writes that a propensity may depend on
+    arrivals: int = 0
+    loops: list[Bound] = Factory(list)
 
-    def walk(self) -> Iterator[Bound]:
-        yield self
-        for loop in self.loops:
-            yield from loop.walk()
+    def walk(self) -> list[Bound]:
+        return [self, *(part for loop in self.loops for part in loop.walk())] if self.loops else [self]
 
 
 class Binder:
@@ -41,11 +40,13 @@ class Binder:
 
     def rate(self, rate: Rate, env: Env) -> tuple[float, list[Step], list[int]]:
         """A constant, the steps that multiply it, and the cells that those read."""
+        if type(rate.term) is float:
+            return rate.term, [], []
         if rate.entry is None:
             cells: list[int] = []
             constant = self._monomial(rate.term, env, cells)
             return constant, [(TIMES, cell, 0) for cell in cells], cells
-        bound = self.block(rate.entry.block, [env])
+        bound = self.entry(rate.entry.block, env)
         return (
             1.0,
             [(RATE, rate.entry.number, bound.offset)],
@@ -75,9 +76,8 @@ class Binder:
     def _cell(self, probe: Probe, env: Env) -> int:
         args = [substitute(arg, env) for arg in probe.args]
         if probe.kind != "count":
-            for index in args:
-                if type(index) is Subset:
-                    items(index, "an index")
+            if Subset in map(type, args):
+                raise NeedsGroups("an index needs to know which binds fired")
             return self.net.entry((probe.subject, *args))
         channel = args[0].value
         if not is_private(channel):
@@ -86,49 +86,57 @@ class Binder:
             sum(n for p, n in self.near.items() if type(p) is Send and p.channel == channel)
         )
 
-    def block(self, block: Block, passes: list[Env], positions: list[int] | None = None) -> Bound:
-        """Column by column, so that the entries that a loop walks get consecutive cells."""
-        columns: list[list[int]] = []
-        inner: list[Bound] = []
-        reads: list[int] = []
-        arrivals = 0
-        for operand in block.operands:
-            each = passes if block.variable is None or block.varies(operand) else passes[:1]
-            column = [self._operand(operand, env, inner) for env in each]
-            reads += column if operand.kind == "cell" else ()
-            arrivals += len(passes) * (operand.kind == "arrival")
-            columns.append(column if each is passes else column * len(passes))
-        writes: list[int] = []
-        repricing: list[int] = []
-        for position, table, constants in block.writes:
-            for cell, env in zip(columns[position], passes, strict=True):
-                if cell != UNUSED:
-                    if self.net.machine.lattice[cell]:
-                        self.net.refine(
-                            cell, constants and [_attempt(constant, env) for constant in constants]
-                        )
-                    writes.append(cell)
-                    repricing += [cell] * (table in self.net.routine.priced)
-        numbers = (
-            [column[0] for column in columns]
-            if block.variable is None
-            else _rows(block, columns, positions or [])
-        )
-        arrivals += sum(loop.arrivals for loop in inner) * len(passes)
-        return Bound(self.net.operands(numbers), reads, writes, repricing, arrivals, inner)
+    def entry(self, block: Block, env: Env) -> Bound:
+        bound = Bound()
+        numbers = [self._operand(operand, env, bound) for operand in block.operands]
+        for write in block.writes:
+            self._written(write, numbers[write.operand], env, bound)
+        bound.offset = self.net.operands(numbers)
+        return bound
 
-    def _operand(self, operand: Operand, env: Env, inner: list[Bound]) -> int:
+    def _passes(self, block: Block, passes: list[Env], positions: list[int]) -> Bound:
+        """Column by column, so that the entries that a loop walks get consecutive cells."""
+        bound = Bound()
+        columns = [
+            [self._operand(operand, env, bound) for env in passes]
+            if block.varies(operand) or operand.kind in ("loop", "arrival")
+            else [self._operand(operand, env, bound) for env in passes[:1]] * len(passes)
+            for operand in block.operands
+        ]
+        for write in block.writes:
+            for cell, env in zip(columns[write.operand], passes, strict=True):
+                self._written(write, cell, env, bound)
+        bound.offset = self.net.operands(_rows(block, columns, positions))
+        return bound
+
+    def _written(self, write: Write, cell: int, env: Env, bound: Bound) -> None:
+        if cell == UNUSED:
+            return
+        if self.net.machine.lattice[cell]:
+            self.net.refine(cell, write.denominator)
+            if write.constants:
+                self.net.refine(
+                    cell, denominator_of([_attempt(constant, env) for constant in write.constants])
+                )
+        bound.writes.append(cell)
+        if write.table in self.net.routine.priced:
+            bound.repricing.append(cell)
+
+    def _operand(self, operand: Operand, env: Env, bound: Bound) -> int:
         kind, term, guard = operand
         if guard is not TRUE and not boolean(substitute(guard, env)):
             return UNUSED
         if kind == "constant":
             return self.net.constant(as_float(substitute(term, env), "a value in a rate or an update"))
         if kind == "cell":
-            return self._cell(term, env)
+            bound.reads.append(cell := self._cell(term, env))
+            return cell
         if kind == "arrival":
+            bound.arrivals += 1
             return self.net.arrival(substitute(term, env))
-        inner.append(self._loop(term, env))
-        return inner[-1].offset
+        bound.loops.append(loop := self._loop(term, env))
+        bound.arrivals += loop.arrivals
+        return loop.offset
 
     def _loop(self, block: Block, env: Env) -> Bound:
         values = [(name, value) for name, value in env.items() if name in block.free and name is not READY]
@@ -144,7 +152,7 @@ class Binder:
                     passes.append(inner)
                     positions.append(position if drawn else -1)
             env[READY].spend(len(passes))
-            self.net.loops[known] = self.block(block, passes, positions)
+            self.net.loops[known] = self._passes(block, passes, positions)
         bound: Bound = self.net.loops[known]
         return bound
 

@@ -19,6 +19,7 @@ from rhocalc.network.species import contents, intern
 from rhocalc.network.tables import Reaction, Step, Tables, is_private
 
 CLOSED: Step = (AT_LEAST, UNUSED, ONE)
+_NO_CELLS: frozenset[int] = frozenset()
 _NEAR_NOTHING: dict[Term, int] = {}
 
 
@@ -39,14 +40,18 @@ def label(reaction: Reaction) -> str:
 
 
 def env_of(reaction: Reaction) -> Env:
-    env = reaction.key.env(reaction.indices)
+    env = reaction.key.env(reaction.indices) if reaction.indices else {}
     env[READY] = Budget()
     return env
 
 
 def binder(net: Tables, reaction: Reaction) -> Binder:
-    tied = any(type(net.meaning[cell]) is New for cell in reaction.species)
-    return Binder(net, contents(net, reaction.species) if tied else _NEAR_NOTHING)
+    return Binder(net, contents(net, reaction.species) if is_tied(net, reaction) else _NEAR_NOTHING)
+
+
+def is_tied(net: Tables, reaction: Reaction) -> bool:
+    """Whether a redex reaches into a species with private names."""
+    return New in map(type, map(net.meaning.__getitem__, reaction.species))
 
 
 def supplies(reaction: Reaction, env: Env) -> dict[Send, int]:
@@ -56,7 +61,7 @@ def supplies(reaction: Reaction, env: Env) -> dict[Send, int]:
         token = Send(substitute(channel, env))
         needs[token] = needs.get(token, 0) + whole(substitute(amount, env), "a cost", least=0)
         limits.within(needs[token], limits.COUNT, "messages in a cost")
-    return needs
+    return {token: amount for token, amount in needs.items() if amount}
 
 
 def price(net: Tables, reaction: Reaction, rate: Rate | None = None) -> Price:
@@ -77,26 +82,19 @@ def price(net: Tables, reaction: Reaction, rate: Rate | None = None) -> Price:
 
 def multiplicity(net: Tables, reaction: Reaction) -> list[Step]:
     """Instances are distinct, so a second one of a species has one fewer to choose from."""
-    slots = reaction.species
-    return [
-        (TIMES, cell, earlier)
-        for slot, cell in enumerate(slots)
-        if (earlier := slots[:slot].count(cell)) or not is_frozen(net, cell)
-    ]
-
-
-def is_frozen(net: Tables, cell: int) -> bool:
-    """Whether a species is a single persistent part that nothing yet adds to, so that its factor is 1."""
-    return (
-        getattr(net.meaning[cell], "persistent", False)
-        and net.machine.value[cell] == 1
-        and cell not in net.thawed
-    )
+    steps: list[Step] = []
+    earlier: list[int] = []
+    for cell in reaction.species:
+        if cell in earlier or cell not in net.frozen:
+            steps.append((TIMES, cell, earlier.count(cell)))
+        earlier.append(cell)
+    return steps
 
 
 def add_reaction(net: Tables, reaction: Reaction) -> int:
     index, m = len(net.reactions), net.machine
-    limits.within(index + 1, limits.REACTIONS, "reactions")
+    if index >= limits.REACTIONS:
+        limits.within(index + 1, limits.REACTIONS, "reactions")
     net.reactions.append(reaction)
     m.reactions = index + 1
     m.coefficient.append(0.0)
@@ -127,15 +125,12 @@ def install(net: Tables, index: int) -> None:
             net.faults[index] = error.at(reaction.key.place).during_run(f"the rate of {label(reaction)}")
         else:
             coefficient = found.share * found.constant * found.geometry
-            gates = [*found.funding, *capacity_gates(net, index)]
-            reads = [*reaction.species, *found.reads, *(x for operation, x, _ in gates if operation != ASK)]
-            write_factors(
-                net,
-                index,
-                coefficient,
-                [*found.multiplicity, *found.rate, *gates],
-                reads if coefficient else [],
-            )
+            steps, reads = found.multiplicity + found.rate, [*reaction.species, *found.reads]
+            if found.funding or net.theory.blocks:
+                gates = [*found.funding, *capacity_gates(net, index)]
+                steps += gates
+                reads += [cell for operation, cell, _ in gates if operation != ASK]
+            write_factors(net, index, coefficient, steps, reads if coefficient else [])
             return
     write_factors(net, index, 1.0, [*multiplicity(net, reaction), (ASK, 0, 0)], list(reaction.species))
 
@@ -148,17 +143,17 @@ def capacity_gates(net: Tables, index: int) -> tuple[Step, ...]:
 def write_factors(net: Tables, index: int, coefficient: float, steps: list[Step], reads: list[int]) -> None:
     m = net.machine
     m.coefficient[index] = coefficient
+    factor, at = m.factor, 4 * index
+    factor[at] = factor[at + 1] = factor[at + 2] = ONE
     direct = 0
-    for operation, cell, offset in steps[:3]:
-        if operation != TIMES or offset:
+    for operation, cell, offset in steps:
+        if operation != TIMES or offset or direct == 3:
             break
-        m.factor[4 * index + direct] = cell
+        factor[at + direct] = cell
         direct += 1
-    for unused in range(direct, 3):
-        m.factor[4 * index + unused] = ONE
-    m.factor[4 * index + 3] = net.steps(steps[direct:]) if len(steps) > direct else 0
-    known = net.linked.get(index, ())
-    net.link(index, [cell for cell in dict.fromkeys(reads) if cell not in known])
+    factor[at + 3] = net.steps(steps[direct:]) if len(steps) > direct else 0
+    known = net.linked.get(index, _NO_CELLS)
+    net.link(index, {*reads} - known)
     if net.theory.blocks or index in net.thresholds:  # these are written more than once
         net.linked[index] = frozenset((*known, *reads))
     net.outdate(index)

@@ -10,7 +10,7 @@ from attrs import Factory, define
 from rhocalc import limits
 from rhocalc.calculus.expressions import Copies, Probe
 from rhocalc.calculus.printing import channel_text, show
-from rhocalc.calculus.processes import After, New, Send
+from rhocalc.calculus.processes import After, New, Send, parts
 from rhocalc.calculus.terms import RENAMING, STATE, Env, Name, Private, Term, evaluate, free_in
 from rhocalc.calculus.values import as_float, wrong
 from rhocalc.errors import RhoError
@@ -33,7 +33,7 @@ class Outcome:
     gains: dict[Term, int] = Factory(dict)  # by channel; kept only under capacities
     assumptions: list[Step] = Factory(list)
     steps: list[Step] = Factory(list)
-    gates: list[Step] = Factory(list)
+    gates: dict[Term, Step] = Factory(dict)  # by channel
     touched: list[int] = Factory(list)  # cells that a step changes
     lines: list[str] = Factory(list)
     timers: int = 0
@@ -57,8 +57,28 @@ class Outcome:
 
     def produce(self, body: Term, env: Env, excess: Excess) -> None:
         theory = self.net.theory
+        is_plain = not (self.left or theory.capacities)
+        if is_plain and id(body) in self.net.made:
+            return self._add(self.net.made[id(body)])
+        process = evaluate(body, {**env, STATE: self.read})
+        if is_plain and not getattr(process, "free", None) and not any(map(_is_special, parts(process))):
+            made = {intern(self.net, part): count for part, count in parts(process).items()}
+            if process is body and len(made) > 2:
+                self.net.made[id(body)] = made
+                self.net.alike[id(body)] = body  # so that its id is not reused
+            return self._add(made)
+        return self._produce(process, excess)
+
+    def _add(self, counts: dict[int, int]) -> None:
+        changes = self.changes
+        for cell, count in counts.items():
+            changes[cell] = changes.get(cell, 0) + count
+        limits.within(max(counts.values(), default=0), limits.COUNT, "copies")
+
+    def _produce(self, process: Term, excess: Excess) -> None:
+        theory = self.net.theory
         drops = excess != "refused" and any(excess == "dropped" or one.drops for one in theory.capacities)
-        made = list(reached(evaluate(body, {**env, STATE: self.read}), in_bulk=not drops))
+        made = list(reached(process, in_bulk=not drops))
         kept = [(part, count) for part, count in self.left.items() if count > 0]
         if any(type(part) is After for part, _ in made):
             kept, made = self._mint(kept, made)
@@ -66,8 +86,7 @@ class Outcome:
         if theory.capacities:
             made = self._within_capacity(kept, made, excess)
         for species, count in tied(kept + made):
-            limits.within(count, limits.COUNT, "copies")
-            self.change(intern(self.net, species), count)
+            self._add({intern(self.net, species): count})
 
     def _mint(self, *sides: list[tuple[Term, int]]) -> list[list[tuple[Term, int]]]:
         """Instances are only counted, so a timer could not find its own. Its private names become global."""
@@ -131,12 +150,14 @@ class Outcome:
                     for one in net.theory.capacities
                     if one.bound == bound and one.namespace.holds(channel)
                 )
-                message = f"{channel_text(channel)} starts with {held[channel]} messages, above its capacity of {bound}"
+                message = (
+                    f"{channel_text(channel)} starts with {held[channel]}, above its capacity of {bound}"
+                )
                 raise RhoError("model", message, place)
             if gain > 0 and bound < inf and is_private(channel):
-                self.gates += [CLOSED] * (held[channel] > bound)
+                self.gates |= {channel: CLOSED} if held[channel] > bound else {}
             elif gain > 0 and bound < inf and not net.theory.capacity(channel)[1]:
-                self.gates.append((AT_MOST, net.occupancy(channel), net.constant(bound - gain)))
+                self.gates[channel] = AT_MOST, net.occupancy(channel), net.constant(bound - gain)
         return admitted
 
     def _after(self, channel: Term) -> float:
@@ -158,9 +179,17 @@ class Outcome:
         """The effect's range of changes and its steps."""
         net = self.net
         changes = with_tallies(net, self.changes)
-        large = [(LARGE, cell, 0) for cell, change in changes.items() if change > 1000]
+        steps = [*self.assumptions, *first, *self.steps, *last]
+        if max(changes.values(), default=0) > 1000:
+            steps += [(LARGE, cell, 0) for cell, change in changes.items() if change > 1000]
+        if self.lines:
+            steps.append((PRINT, 0, 0))
         for cell in self.touched:
             changes.setdefault(cell, 0)
-        net.machine.most_timers = max(net.machine.most_timers, self.timers)
-        steps = [*self.assumptions, *first, *self.steps, *last, *large, *[(PRINT, 0, 0)] * bool(self.lines)]
+        if self.timers:
+            net.machine.most_timers = max(net.machine.most_timers, self.timers)
         return *net.changes(changes), net.steps(steps)
+
+
+def _is_special(part: Term) -> bool:
+    return type(part) is New or type(part) is After or prints(part)

@@ -25,12 +25,16 @@ class Filling(NamedTuple):
 
 def bindings(bind: Bind, message: Send) -> Env | None:
     """What a bind's patterns make of a message, or None if they refuse it."""
-    env: Env | None = {}
-    if bind.patterns is not None:
-        if len(bind.patterns) != len(message.values):
+    if bind.patterns is None:
+        return {}
+    if len(bind.patterns) != len(message.values):
+        return None
+    env: Env = {}
+    for pattern, value in zip(bind.patterns, message.values, strict=False):
+        found = next(pattern.solutions(value, env), None)
+        if found is None:
             return None
-        for pattern, value in zip(bind.patterns, message.values, strict=True):
-            env = None if env is None else next(pattern.solutions(value, env), None)
+        env = found
     return env
 
 
@@ -47,7 +51,15 @@ def fillings(net: Tables, host: int, receipt: Receipt, binds: tuple[Bind, ...], 
     """Each way to fill a group that uses the newest species. Ways among older ones have been found before."""
     receipts = inside(net.meaning[host])[receipt] if type(net.meaning[host]) is New else 1
     if len(binds) == 1 and host != newest:  # by far the commonest case
+        if type(only := net.meaning[newest]) is Send:
+            return (
+                [Filling((host, newest), (only,), receipts)] if bindings(binds[0], only) is not None else []
+            )
         return [Filling((host, newest), (m,), receipts * n) for m, n in offered(net, newest, 0, binds[0])]
+    if type(net.meaning[host]) is not New:
+        for bind in binds:
+            if bind.channel not in net.offers:
+                return []
 
     def extend(filling: Filling, used: tuple[tuple[int, Send], ...]) -> Iterator[Filling]:
         slots, messages, share = filling
@@ -70,8 +82,6 @@ def fillings(net: Tables, host: int, receipt: Receipt, binds: tuple[Bind, ...], 
                         Filling(wider, (*messages, message), share * left), (*used, (slot, message))
                     )
 
-    if type(net.meaning[host]) is not New and not all(bind.channel in net.offers for bind in binds):
-        return []
     found = list(extend(Filling((host,), (), receipts), ()))
     return found if len({bind.channel for bind in binds}) == len(binds) else _as_sets(found, binds)
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from rhocalc.calculus.expressions import probes
 from rhocalc.calculus.terms import Term, is_dynamic
+from rhocalc.calculus.values import REALS
 from rhocalc.logic.index import ChannelIndex
 from rhocalc.native.kernel import KERNELS, cached, machine_code
 from rhocalc.native.primitives import ROUTINE
@@ -109,7 +110,8 @@ class Routine:
 
     def _rate(self, term: Term) -> Rate:
         if is_monomial(term):
-            return Rate(term if is_dynamic(term) else prepared(term), None)
+            term = term if is_dynamic(term) else prepared(term)
+            return Rate(float(term) if type(term) in REALS and abs(term) < 1e300 else term, None)
         lowering = Lowering(self.inexact, {}, in_update=False)
         return Rate(term, self._entry(lowering, lowering.number(term)))
 
@@ -118,7 +120,7 @@ class Routine:
         return Entry(self._entries.setdefault(lowering.source(result), len(self._entries)), lowering.top)
 
 
-_UNIT = Rate(1, None)
+_UNIT = Rate(1.0, None)
 
 
 def _function(entries: dict[str, int]) -> str:

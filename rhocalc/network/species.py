@@ -15,7 +15,8 @@ def intern(net: Tables, term: Term) -> int:
     """The cell that counts a species."""
     cell = net.species.get(term)
     if cell is None:
-        limits.within(len(net.species) + 1, limits.SPECIES, "species")
+        if len(net.species) >= limits.SPECIES:
+            limits.within(len(net.species) + 1, limits.SPECIES, "species")
         if type(term) is New:  # no two species may share a private name
             names, body = term.opened()
             term = New(frozenset(names), body)
@@ -40,7 +41,7 @@ def _feeds(net: Tables, term: Term) -> tuple[tuple[int, int], ...]:
             near = net.namespaces.near(part.channel)
         else:
             near = net.namespaces.near(None)
-        for formula, tally in dict.fromkeys(near):
+        for formula, tally in near:
             if formula.holds(part):
                 feeds[tally] = feeds.get(tally, 0) + count
     found = tuple(feeds.items())
@@ -58,7 +59,7 @@ def inside(species: Term) -> dict[Term, int]:
 
 
 def instance(net: Tables, cell: int, earlier: int) -> dict[Term, int]:
-    """The parts of one instance of a species, whose private names are apart from those of `earlier` others."""
+    """The parts of one instance of a species, with private names apart from those of `earlier` others."""
     term = net.meaning[cell]
     if type(term) is not New or not earlier:
         return inside(term)
@@ -113,8 +114,11 @@ def tied(occurrences: list[tuple[Term, int]]) -> Occurrences:
 
 
 def with_tallies(net: Tables, changes: dict[int, int]) -> dict[int, int]:
-    """Changes to species, and the changes to tallies that follow. Those that cancel are left out."""
-    for cell, change in list(changes.items()):
-        for tally, weight in net.feeds[cell]:
-            changes[tally] = changes.get(tally, 0) + change * weight
-    return {cell: change for cell, change in changes.items() if change}
+    """Changes to species, and those to tallies that follow. Any that cancel are left out."""
+    for cell in net.frozen.intersection(changes):
+        net.thaw(cell)
+    total, feeds = changes.copy(), net.feeds
+    for cell, change in changes.items():
+        for tally, weight in feeds[cell]:
+            total[tally] = total.get(tally, 0) + change * weight
+    return {cell: change for cell, change in total.items() if change} if 0 in total.values() else total

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -14,7 +14,7 @@ from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.receipts import Arm, Receipt
-from rhocalc.calculus.terms import Name, Private, Term, evaluate, free_in
+from rhocalc.calculus.terms import Name, Node, Private, Term, evaluate, free_in
 from rhocalc.calculus.values import Tuple, as_float, number, wrong
 from rhocalc.errors import RhoError
 from rhocalc.logic.formulae import Formula
@@ -22,6 +22,7 @@ from rhocalc.logic.index import ChannelIndex
 from rhocalc.network.machine import ARRIVED, END, FIRST_KEY, ONE, STATE_ARRAYS, UNRESOLVED, Machine
 from rhocalc.network.routine import Routine
 from rhocalc.theory.keys import Key
+from rhocalc.theory.lattice import denominator_of
 from rhocalc.theory.theory import Intervention, Theory
 
 Step: TypeAlias = tuple[int, int, int]
@@ -63,12 +64,13 @@ class Tables:
         self.meaning: list[Any] = []  # by cell: a species' term, or an Address
         self.feeds: list[tuple[tuple[int, int], ...]] = []  # by cell: (tally, what one instance adds to it)
         self.alike: dict[Any, Any] = {}  # one copy of each value of `feeds`
+        self.made: dict[int, dict[int, int]] = {}  # by `id`, the species of a plain body that arms share
         self.initial = array("d")
         self.species: dict[Term, int] = {}
         self.entries: dict[Address, int] = {}
         self.constants: dict[float, int] = {1.0: ONE}
         self.occupancies: dict[Term, int] = {}
-        self.thawed: set[int] = set()  # persistent species that a firing may add to
+        self.frozen: set[int] = set()  # single persistent parts that nothing yet adds to: their factor is 1
         self.copies: dict[
             tuple[int, int], dict[Term, int]
         ] = {}  # further instances, under other private names
@@ -89,7 +91,7 @@ class Tables:
         ] = {}  # the cells read by a reaction that is priced more than once
         self.thresholds: dict[int, Any] = {}
         self.candidacies: dict[Term, Chain] = {}  # by channel: (threshold reaction)
-        self.outdated: dict[int, None] = {}  # thresholds with new members
+        self.outdated: dict[int, None] = {}  # reactions to price again
         self.garbage = 0
 
         self.watched: dict[Probe, int] = {}  # the cell that follows each probe
@@ -150,10 +152,11 @@ class Tables:
         cell = self.entries.get(address)
         if cell is None:
             table = self.theory.tables[address[0]]
-            if any(type(index) is not int and _is_fresh(index) for index in address[1:]):
-                raise RhoError("runtime", f"a name made during a run cannot index {table.name}")
+            for index in address[1:]:
+                if type(index) is not int and _is_fresh(index):
+                    raise RhoError("runtime", f"a name made during a run cannot index {table.name}")
             try:
-                value = evaluate(table.value, dict(zip(table.indices, address[1:], strict=True)))
+                value = evaluate(table.value, dict(zip(table.indices, address[1:], strict=False)))
                 level = as_float(value, "a time constant" if table.is_trace else "a weight")
                 if table.is_trace and level <= 0:
                     raise wrong("a time constant", "positive", value)
@@ -166,17 +169,13 @@ class Tables:
                 cell, _, _ = self.cell(0.0, address), self.cell(0.0), self.cell(level)
             else:
                 cell = self.cell(level, address, 1)
-                self.refine(cell, [value])
+                self.refine(cell, denominator_of([value]))
             self.entries[address] = cell
         return cell
 
-    def refine(self, cell: int, constants: list[Term] | None) -> None:
-        """Make a weight's lattice fine enough for these constants. With None, or a float, it has none."""
-        denominator = int(self.machine.lattice[cell]) if constants is not None else 0
-        for constant in constants or ():
-            denominator = math.lcm(
-                denominator, 0 if type(constant) is float else getattr(constant, "denominator", 1)
-            )
+    def refine(self, cell: int, denominator: int) -> None:
+        """Make a weight's lattice fine enough for this denominator. With 0, it has no lattice from here on."""
+        denominator = math.lcm(int(self.machine.lattice[cell]), denominator)
         self.machine.lattice[cell] = denominator if denominator <= LARGEST_LATTICE else 0
 
     def exact(self, cell: int, level: float) -> Term:
@@ -195,12 +194,15 @@ class Tables:
             self.arrival_of[what] = len(self.arrivals) - 1
         return self.arrival_of[what]
 
-    def steps(self, steps: Iterable[Step]) -> int:
-        flat = [number for step in steps for number in step]
-        if not flat:
+    def steps(self, steps: Sequence[Step]) -> int:
+        if not steps:
             return 0
-        self.machine.step.extend((*flat, END, 0, 0))
-        return len(self.machine.step) - len(flat) - 3
+        pool = self.machine.step
+        start = len(pool)
+        for step in steps:
+            pool.extend(step)
+        pool.extend((END, 0, 0))
+        return start
 
     def operands(self, numbers: list[int]) -> int:
         self.machine.operand.extend(numbers)
@@ -234,6 +236,13 @@ class Tables:
             m.stale[m.stales : m.stales + 1] = array("i", [reaction])
             m.stales += 1
 
+    def thaw(self, cell: int) -> None:
+        """A persistent species may now change in number, so its reactions have to read its count."""
+        self.frozen.remove(cell)
+        for index in self.readers(cell):
+            self.linked.setdefault(index, frozenset(self.reactions[index].species))
+            self.outdated[index] = None
+
     def readers(self, cell: int) -> Iterator[int]:
         link = self.machine.first_reader[cell]
         while link:
@@ -243,6 +252,8 @@ class Tables:
 
 def unchained(chain: Chain) -> list[tuple[Any, ...]]:
     """The links of a chain, oldest first."""
+    if chain is None or chain[-1] is None:
+        return [chain] if chain else []
     links = []
     while chain:
         links.append(chain)
@@ -251,7 +262,8 @@ def unchained(chain: Chain) -> list[tuple[Any, ...]]:
 
 
 def is_private(term: Term) -> bool:
-    return Private in map(type, free_in((term,)))
+    free = term.free if isinstance(term, Node) else free_in((term,))
+    return bool(free) and Private in map(type, free)
 
 
 def _is_fresh(index: Term) -> bool:

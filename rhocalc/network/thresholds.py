@@ -108,7 +108,7 @@ def _might_allow(key: Key, shape: Comm | None, env: Env, untaken: int) -> bool:
 
 
 def _verdict(formula: Formula | None, fixed: list[Term], bind: Bind) -> tuple[Comm | None, Env] | bool | None:
-    """How it matches if every group satisfies a formula alike, False if none does, and None if we cannot say."""
+    """The match if every group satisfies a formula alike, False if none does, and None if we cannot say."""
     assert formula
     least, most = formula.sizes()
     if not least <= 1 + len(fixed) + bind.threshold <= most:

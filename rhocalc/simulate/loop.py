@@ -140,13 +140,13 @@ def _boundary(s: Sampler, m: Machine) -> int:
     s.halt = s.events + most
     s.horizon = min(s.until, s.average_from, s.grid[s.point] if s.point < s.points else math.inf)
     horizon = min(s.horizon, m.timer[0] * _EARLY) if m.timers != 0 else s.horizon
-    if s.small.blocks != 0 and s.chosen < 0 and s.log_room == 0:
-        if min((horizon - s.due) * m.tree[ROOT], most) > WORTHWHILE:
-            s.small.due = s.due
-            s.events += burst(s.small, m, horizon, most)
-            s.due, s.halt = s.small.due, 0
-            return _AGAIN
-    return _EVENT
+    expected = min((horizon - s.due) * m.tree[ROOT], most)
+    if s.small.blocks == 0 or s.chosen >= 0 or s.log_room != 0 or expected <= WORTHWHILE:
+        return _EVENT
+    s.small.due = s.due
+    s.events += burst(s.small, m, horizon, most)
+    s.due, s.halt = s.small.due, 0
+    return _AGAIN
 
 
 @kernel

@@ -159,7 +159,7 @@ class Run:
         return len(self.net.reactions) + len(self.net.species)
 
     def _collect(self) -> None:
-        """Rebuild the network from the living species. Which are dropped, and when, follows from the path alone."""
+        """Rebuild the network from the living species. When that happens follows from the path alone."""
         s = self.sampler
         self._flush()
         s.pause = NEVER

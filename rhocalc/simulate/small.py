@@ -21,6 +21,8 @@ WORTHWHILE = 32  # events, to repay setting up and writing back
 
 @struct
 class Small(Struct):
+    moves = False
+
     blocks: int  # 0 if the network does not qualify
     columns: int  # factors in each propensity
     coefficient: Floats

@@ -71,7 +71,7 @@ class Key:
         """The distinct values of the indices under which this key claims a redex."""
         found: list[tuple[Term, ...]] = []
         for env in self.formula.solutions(redex, {}) if self.formula else ():
-            values = tuple([env.get(index) for index in self.indices])
+            values = tuple(map(env.get, self.indices))
             if values not in found and (self.where is TRUE or self.allows(env)):
                 found.append(values)
         return found
@@ -86,7 +86,7 @@ class Key:
             return False
 
     def env(self, values: tuple[Term, ...]) -> Env:
-        return dict(zip(self.indices, values, strict=True))
+        return dict(zip(self.indices, values, strict=False))
 
 
 def statements(update: tuple[Statement, ...]) -> Iterator[Statement]:

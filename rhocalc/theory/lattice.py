@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterable
+
 from rhocalc.calculus.expressions import If, Loop, Op, Probe
 from rhocalc.calculus.terms import Env, Term, Var, is_dynamic
 from rhocalc.theory.keys import Assign, Key, Local, statements
@@ -46,6 +49,11 @@ def lattice_constants(value: Term, target: Probe, definitions: Env) -> list[Term
         return [] if value == target else None
     found = [lattice_constants(branch, target, definitions) for branch in branches]
     return None if None in found else [constant for some in found for constant in some or ()]
+
+
+def denominator_of(constants: Iterable[Term]) -> int:
+    """Of the coarsest lattice that holds them, or 0 if one is a float."""
+    return math.lcm(*[0 if type(one) is float else getattr(one, "denominator", 1) for one in constants])
 
 
 def inexact_tables(keys: list[Key]) -> set[str]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from attrs import field, frozen
 
 from rhocalc.calculus.printing import brief, indexed
+from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import Term, Var, evaluate
 from rhocalc.calculus.values import as_float, wrong
 from rhocalc.errors import Place, RhoError
@@ -105,11 +106,17 @@ class Theory:
         )
         return found if len(found) < 2 else list(dict.fromkeys(found))
 
-    def claim(self, redex: Redex | Term) -> Claim | None:
+    def claim(self, redex: Redex | Send) -> Claim | None:
         """The key that prices a redex, with its indices. An unclaimed leak has none."""
-        leak = type(redex) is not Redex
-        channels = [redex.channel] if leak else [message.channel for message in redex.messages]  # type: ignore[union-attr]
-        claims = [(key, values) for key in self.rivals(channels, leak) for values in key.bindings(redex)]
+        leak = not isinstance(redex, Redex)
+        claims = []
+        if self.keys:
+            channels = (
+                [message.channel for message in redex.messages]
+                if isinstance(redex, Redex)
+                else [redex.channel]
+            )
+            claims = [(key, values) for key in self.rivals(channels, leak) for values in key.bindings(redex)]
         if len(claims) == 1 and None not in claims[0][1]:
             return claims[0]
         if not claims and (leak or self.default):

@@ -1,0 +1,170 @@
+"""Simulation beside rebop, BioNetGen and KaSim, on one core each.
+
+A rate is events over the time to simulate, less the time of a run too short to have events. A peer's events are
+ours over the same span, which is fair once its time average lies within five deviations of ours.
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import networks
+import peers
+
+import rhocalc
+from rhocalc.errors import Source
+from rhocalc.syntax.parser import parse
+
+MODELS = Path(__file__).parent / "models"
+SECONDS = 1.5  # that each measurement aims at
+COUNTDOWN = "channel loop; contract loop(@n) = { match n { 0 => Nil  _ => loop!(n - 1) } } | loop!(500000)"
+
+
+def timed(work):
+    start = time.perf_counter()
+    result = work()
+    return time.perf_counter() - start, result
+
+
+def ours(model, steps=20_000_000):
+    model.run(steps=steps // 4, rng=0)
+    runs = [timed(lambda seed=seed: model.run(steps=steps, rng=seed)) for seed in range(3)]
+    return max(data.attrs["events"] / seconds for seconds, data in runs)
+
+
+def theirs(simulate, model):
+    idle, until = min(simulate(1e-6)[0] for _ in range(2)), 0.25
+    while (seconds := simulate(until)[0] - idle) < max(SECONDS / 4, idle / 4):
+        until *= 4
+    until *= max(SECONDS, idle) / seconds
+    seconds, samples = min((simulate(until) for _ in range(2)), key=lambda run: run[0])
+    data = model.run(until, points=peers.POINTS + 1, runs=20, rng=1)
+    averages = data[next(iter(data.data_vars))].mean("time")
+    if abs(samples.mean() - averages.mean()) > 5 * averages.std(ddof=1):
+        raise SystemExit(f"the results disagree: {samples.mean()} against {float(averages.mean())}")
+    return float(data.events.mean()) / (seconds - idle)
+
+
+def compare(name, model, network, rivals=(peers.rebop, peers.bionetgen, peers.kasim)):
+    rate, rates = ours(model), {rival.__name__: theirs(rival(network), model) for rival in rivals}
+    others = ", ".join(f"{rival} {value / 1e6:.3g}" for rival, value in rates.items())
+    print(f"{name}: {rate / 1e6:.3g} M events/s; {others}; {rate / max(rates.values()):.3g}x", flush=True)
+    return rate, rates
+
+
+def in_a_process(model, *steps, **params):
+    """Seconds to load and build, then for each number of steps the events per second and the peak megabytes."""
+    script = """
+import json, resource, sys, time, rhocalc
+from rhocalc.simulate.ensemble import experiment
+path, steps, params = json.loads(sys.argv[1])
+start = time.perf_counter()
+simulator = rhocalc.load(path, **params).simulator
+found = [time.perf_counter() - start]
+for count in steps:
+    start = time.perf_counter()
+    events = simulator.run(experiment(steps=count, rng=1)).events
+    found += [events / (time.perf_counter() - start), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3]
+print(json.dumps(found))
+"""
+    call = [sys.executable, "-c", script, json.dumps([str(model), steps, params])]
+    return json.loads(subprocess.run(call, capture_output=True, check=True).stdout)
+
+
+def against_peers(folder):
+    _, rates = compare("oscillator", rhocalc.load(MODELS / "oscillator.rho"), networks.OSCILLATOR)
+    for name, network in (("enzyme, 5 reactions", networks.ENZYME), ("cascade, 30", networks.cascade())):
+        compare(name, rhocalc.parse(network.rho()), network)
+    for n in (11, 1000):
+        compare(
+            f"{n} neurons", rhocalc.load(MODELS / "spiking.rho", n=n), networks.spiking(networks.circulant(n))
+        )
+    compare(
+        "random graph",
+        rhocalc.parse(networks.RANDOM_SPIKING),
+        networks.spiking(networks.random_targets(1000)),
+    )
+    compare("bonds", rhocalc.load(MODELS / "bonds.rho"), networks.BONDS_IN_KAPPA, [peers.kasim])
+    _, _, early, _, late = in_a_process(MODELS / "bonds.rho", 10**5, 10**7)
+    print(f"bonds: {early:.0f} MB after 1e5 events, {late:.0f} MB after 1e7")
+    (folder / "countdown.rho").write_text(COUNTDOWN)
+    _, _, early, rate, late = in_a_process(folder / "countdown.rho", 50_000, 500_001)
+    share = rate / rates["kasim"]
+    print(
+        f"countdown: {rate:,.0f} events/s, {share:.3f} of KaSim's oscillator; {early:.0f} MB, then {late:.0f} MB"
+    )
+
+
+def plasticity():
+    """With eta = 0 the update still runs, so the static model is the one with no update at all."""
+    plastic = networks.RANDOM_SPIKING.replace("w[j, i]; }", "w[j, i]; w[j, i] := min(0.1, w[j, i] + 1e-6); }")
+    static, learning = (ours(rhocalc.parse(text)) for text in (networks.RANDOM_SPIKING, plastic))
+    print(f"a plastic event costs {static / learning:.2f}x a static one", flush=True)
+
+
+def scale():
+    base = None
+    for n in (1000, 10_000, 100_000):
+        load, _, _, rate, memory = in_a_process(MODELS / "spiking.rho", 10**6, 3 * 10**7, n=n, eta=0.001)
+        base = base or rate
+        figures = f"loads in {load:.1f} s, {rate / 1e6:.3g} M events/s ({rate / base:.2f}), {memory:.0f} MB"
+        print(f"{n} plastic neurons: {figures}", flush=True)
+
+
+def short_runs(runs=100_000):
+    model, simulate = rhocalc.parse(networks.ENZYME.rho()), peers.rebop(networks.ENZYME)
+    model.run(1, points=2, runs=100)
+    one, two = (
+        min(timed(lambda j=j: model.run(1, points=2, runs=runs, rng=1, jobs=j))[0] for _ in range(3))
+        for j in (1, 2)
+    )
+    rival = timed(lambda: [simulate(1, seed, 1) for seed in range(runs // 10)])[0] * 10
+    print(
+        f"{runs} short runs: {one:.2f} s, rebop {rival:.1f} s, {rival / one:.3g}x; two cores {one / two:.2f}x"
+    )
+
+
+def start_up():
+    def whole(*args):
+        return min(
+            timed(lambda: subprocess.run([sys.executable, *args], capture_output=True, check=True))[0]
+            for _ in range(7)
+        )
+
+    run, numba = whole("-m", "rhocalc", "run", "plastic_pair", "--until", "10"), whole("-c", "import numba")
+    print(f"a whole run: {run:.2f} s, importing numba {numba:.2f} s, {run / numba:.2f}x")
+
+
+def flat_file():
+    for synapses in (1000, 10_000):
+        pairs = [(n // 10, (n // 10 + 1 + n % 10) % (synapses // 10)) for n in range(synapses)]
+        keys = [
+            f"key k{n} = comm(@[*net, {j}, {i}]) {{ rate 0.{n % 9 + 1}; }}" for n, (j, i) in enumerate(pairs)
+        ]
+        neurons = [
+            f"for (_ <= @[*net, {j}, {i}]) {{ @[*net, {i}, {(i + 1) % (synapses // 10)}]!() }}"
+            for j, i in pairs
+        ]
+        text = "\n".join(["channel net; default { rate 0; }", *keys, " |\n".join(neurons)])
+        load = min(timed(lambda text=text: rhocalc.parse(text))[0] for _ in range(2))
+        lark = min(timed(lambda text=text: parse(Source("flat", text), "file"))[0] for _ in range(2))
+        print(
+            f"{synapses} written-out synapses: loads in {load:.2f} s, lark {lark:.2f} s, {load / lark:.2f}x"
+        )
+
+
+def main():
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    with tempfile.TemporaryDirectory() as folder:
+        parts = {"peers": lambda: against_peers(Path(folder))}
+        parts |= {part.__name__: part for part in (plasticity, short_runs, start_up, flat_file, scale)}
+        for name in sys.argv[1:] or parts:
+            parts[name]()
+
+
+if __name__ == "__main__":
+    main()
