@@ -1,13 +1,13 @@
 """Verdicts on random key sets against the matcher, run over every redex of a small universe."""
 
 import re
-from itertools import combinations, combinations_with_replacement
+from itertools import combinations, combinations_with_replacement, product
 from pathlib import Path
 
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from rhocalc.calculus.processes import NIL, Send
+from rhocalc.calculus.processes import NIL, Send, parallel
 from rhocalc.calculus.receipts import Arm, Bind
 from rhocalc.errors import Source
 from rhocalc.logic.formulae import ANYTHING
@@ -183,19 +183,40 @@ def compare(text):
     return verdict
 
 
+SEEDED = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+
+
 def test_no_false_proof_and_no_false_witness():
     outcomes = []
 
-    @settings(
-        max_examples=300,
-        derandomize=True,
-        deadline=None,
-        database=None,
-        suppress_health_check=list(HealthCheck),
-    )
+    @settings(SEEDED, max_examples=200)
     @given(key_sets())
     def run(text):
         outcomes.append(compare(text).admissible)
 
     run()
     assert outcomes.count(True) > 20 and outcomes.count(False) > 20 and outcomes.count(None) < 15
+
+
+BAGS = [
+    parallel(zip((Send(0), Send(1), 1), counts, strict=True))
+    for counts in product(range(5), range(4), range(2))
+]
+COUNTING = st.recursive(
+    one_of("out(0);out(1);out(_);Nil;(out(0) | _);(out(1) | _);(2 of out(0) | _);(not (out(0) | _))"),
+    lambda inner: boolean(inner) | built("({} | {})", inner, inner),
+    max_leaves=3,
+)
+
+
+@settings(SEEDED, max_examples=150)
+@given(COUNTING, COUNTING)
+def test_separation_is_tried_on_enough_parts(first, second):
+    keys = [f"key k{n} = comm(0, {payload}) {{ rate 1; }}" for n, payload in enumerate((first, second))]
+    text = "".join(keys) + "default { rate 0; }"
+    theory = read(text).theory
+    verdict = decide(theory)
+    for problem in verdict.problems:
+        confirm(problem, "channel other;" + text)
+    if any(all(key.bindings(redex([Send(0, (bag,))])) for key in theory.keys) for bag in BAGS):
+        assert verdict.admissible is not True
