@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rhocalc.calculus.printing import indexed, show
+from rhocalc.calculus.printing import brief, indexed, show
 from rhocalc.calculus.processes import parallel
 from rhocalc.calculus.terms import Term
 from rhocalc.exact.chain import Vector
@@ -23,11 +23,16 @@ class Configuration(NamedTuple):
     term: Term
     weights: dict[Address, Term]  # those that are not the same in every state
 
-    def weight_texts(self) -> list[str]:
-        return [f"{indexed(at[0], at[1:])} = {show(value)}" for at, value in self.weights.items()]
-
     def __str__(self) -> str:
-        return ", ".join([show(self.term), *self.weight_texts()])
+        return ", ".join([show(self.term), *self._weights()])
+
+    def located(self) -> str:
+        """A short phrase for an error."""
+        weights = ", ".join(self._weights()[:4])
+        return f"in the configuration {brief(self.term, 120)}{' with ' * bool(weights)}{weights}"
+
+    def _weights(self) -> list[str]:
+        return [f"{indexed(at[0], at[1:])} = {show(value)}" for at, value in self.weights.items()]
 
 
 class Configurations:

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rhocalc import limits
-from rhocalc.calculus.printing import brief
 from rhocalc.errors import RhoError
 from rhocalc.exact import expansion
 from rhocalc.exact.chain import Mask, Vector
@@ -99,9 +98,7 @@ class Search:
                 raise RhoError("runtime", message, reaction.key.place)
 
     def _here(self) -> str:
-        configuration = self.configurations[self.work.state]
-        weights = ", ".join(configuration.weight_texts()[:4])
-        return f"in the configuration {brief(configuration.term, 120)}{' with ' * bool(weights)}{weights}"
+        return self.configurations[self.work.state].located()
 
     def _attend(self, index: int) -> None:
         net, m = self.net, self.net.machine

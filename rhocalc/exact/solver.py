@@ -19,6 +19,11 @@ from rhocalc.exact.transient import evolve
 Attempt = Callable[[float, float], Estimate]
 
 _STRAY = 1e-14  # enough for all but rare events, which get a second attempt
+_CANCELLED = 1e-9  # a sum that is surely below this fraction of its terms' sizes counts as 0
+
+
+class UndefinedReward(RhoError):
+    state = 0
 
 
 class Solver:
@@ -203,7 +208,12 @@ class Solver:
             wanted = self.tolerance * abs(value)
             if rounding + stray <= wanted + 4 * NEGLIGIBLE * largest:
                 return value
-            if stray > wanted / 4:
+            if abs(value) <= rounding + stray <= _CANCELLED * gross / 2:
+                return 0.0
+            if abs(value) <= rounding and relative > _CANCELLED / 8:
+                relative = _CANCELLED / 8
+                absolute = max(NEGLIGIBLE, min(absolute, relative * gross / largest))
+            elif stray > wanted / 4:
                 absolute = max(NEGLIGIBLE, min(absolute / 100, wanted / largest / 8))
             elif found.relative <= relative and (tighter := wanted / gross / 2) > 100 * ROUNDOFF:
                 relative = tighter
@@ -227,8 +237,10 @@ class Solver:
 
     def _rewards(self, values: ArrayLike, counted: Mask) -> Vector:
         rewards = np.where(counted, self._per_state(values), 0.0)
-        if not np.isfinite(rewards).all():
-            raise RhoError("model", "a reward must be finite in every state that earns it")
+        if not (finite := np.isfinite(rewards)).all():
+            error = UndefinedReward("model", "a reward must be finite in every state that earns it")
+            error.state = int(finite.argmin())
+            raise error
         return rewards
 
     def _per_state(self, values: ArrayLike) -> Vector:

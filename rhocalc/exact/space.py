@@ -53,7 +53,7 @@ class StateSpace:
         if not 1 <= max_states <= MOST_ROWS:
             raise RhoError("limit", f"the state limit must be from 1 to {MOST_ROWS:,}, not {max_states}")
         pairs = tuple(replacements)
-        _require_timeless(theory, (term, pairs))
+        require_finite(theory, (term, pairs))
         self.progress = progress or silent
         self.net = Network.start(theory, term, writes_out=True)
         self.replacements = [add_replacement(self.net, *pair) for pair in pairs]
@@ -86,7 +86,7 @@ class StateSpace:
         return Edges(*map(np.concatenate, zip(*self.edge_batches(), strict=True)))
 
 
-def not_finite(what: str, place: Place | None) -> RhoError:
+def _not_finite(what: str, place: Place | None) -> RhoError:
     message = f"{what} makes time part of the configuration, so there is no finite chain; use `run` instead"
     return RhoError("not-finite", message, place)
 
@@ -94,22 +94,22 @@ def not_finite(what: str, place: Place | None) -> RhoError:
 def require_timeless(read: Iterable[Probe]) -> None:
     for probe in read:
         if probe.kind in ("now", "trace"):
-            raise not_finite("`now`" if probe.kind == "now" else f"the trace {probe.subject}", probe.place)
+            raise _not_finite("`now`" if probe.kind == "now" else f"the trace {probe.subject}", probe.place)
 
 
-def _require_timeless(theory: Theory, terms: Term) -> None:
+def require_finite(theory: Theory, terms: Term) -> None:
     for table in theory.tables.values():
         if table.is_trace:
-            raise not_finite(f"the trace {table.name}", table.place)
+            raise _not_finite(f"the trace {table.name}", table.place)
     for event in theory.interventions:
-        raise not_finite("`at`", event.block.place)
+        raise _not_finite("`at`", event.block.place)
     with limits.nesting():
         require_timeless(probes(tuple([key.update for key in theory.all_keys])))
     pending, seen = [terms], set()
     while pending:
         part = pending.pop()
         if type(part) is After:
-            raise not_finite("`after`", part.place)
+            raise _not_finite("`after`", part.place)
         if isinstance(part, tuple | frozenset):
             pending += part
         elif isinstance(part, Compound) and part not in seen:

@@ -51,6 +51,12 @@ class SymbolicSolver:
         """P=? [ F goal ]."""
         return self.until(True, goal)
 
+    def always(self, holding: ArrayLike) -> sympy.Expr:
+        """P=? [ G holding ]."""
+        failing = ~self._mask(holding)
+        parts = self._components(failing, failing)
+        return self.until(holding, parts.states(~parts.hopeful))
+
     def long_run(self, rewards: Sequence[Any]) -> sympy.Expr:
         """R=? [ S ], or S=? given a mask."""
         return self._weigh(self._limit, rewards)

@@ -168,7 +168,7 @@ def test_refusals(monkeypatch):
     for query in (
         lambda: Solver(chain).long_run(first),
         lambda: Solver(chain).instantaneous(first, 1e13),
-        lambda: pair.long_run([1, -1]),
+        lambda: pair.long_run([1, -1 + 1e-11]),
     ):
         with pytest.raises(RhoError, match="cannot establish") as caught:
             query()

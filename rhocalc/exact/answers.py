@@ -1,0 +1,38 @@
+"""Answering a query on a state space."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rhocalc.errors import RhoError
+from rhocalc.exact.chain import Vector
+from rhocalc.exact.labelling import values
+from rhocalc.exact.queries import Part, Query, placed_in
+from rhocalc.exact.solver import Solver, UndefinedReward
+from rhocalc.exact.space import StateSpace
+
+
+def answer(space: StateSpace, solver: Solver, query: Query) -> float:
+    with placed_in(query.text):
+        columns = [_column(space, part) for part in query.parts]
+        try:
+            return float(getattr(solver, query.form)(*columns, *query.times))
+        except UndefinedReward as error:
+            where = space.configurations[error.state].located()
+            message = f"this reward has no finite value {where}; guard it, as in count(a) > 0 ? ... : 0"
+            raise RhoError("model", message, query.parts[0].place) from None
+
+
+def _column(space: StateSpace, part: Part) -> Vector:
+    try:
+        column = values(space, part.term)
+    except RhoError as error:
+        raise error.at(part.place) from None
+    if part.is_condition and (strays := (column != 0) & (column != 1)).any():
+        state = int(strays.argmax())
+        found = "undefined" if np.isnan(column[state]) else f"{column[state]:g}"
+        message = (
+            f"a condition must be true or false, but this is {found} {space.configurations[state].located()}"
+        )
+        raise RhoError("model", message, part.place)
+    return column

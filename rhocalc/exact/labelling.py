@@ -1,0 +1,133 @@
+"""The value of any observable in every state of a space, whether or not it was named before the search."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rhocalc import limits
+from rhocalc.calculus.expressions import Probe, probes
+from rhocalc.calculus.processes import New
+from rhocalc.calculus.terms import Term
+from rhocalc.errors import RhoError
+from rhocalc.exact.chain import Mask, Vector
+from rhocalc.exact.modalities import ChainFrame
+from rhocalc.exact.space import StateSpace, require_timeless
+from rhocalc.logic.formulae import And, Formula, Modal, Not, Or
+from rhocalc.logic.spatial import Comm
+from rhocalc.network.network import Network
+from rhocalc.network.observation import contained
+from rhocalc.network.pricing import watchers
+from rhocalc.network.species import intern
+
+_FEW_SPECIES = 200  # that a redex can be looked for column by column
+
+
+def values(space: StateSpace, term: Term) -> Vector:
+    """True is 1, and NaN stands where the value is undefined."""
+    with limits.nesting():
+        return _Labelling(space, readings(term)).values(term)
+
+
+def readings(term: Term) -> list[Probe]:
+    """The probes of a term, which must be functions of the configuration."""
+    found = list(probes(term))
+    require_timeless(found)
+    for probe in found:
+        if probe.kind == "fired":
+            message = "fired counts the events of a run, and is no part of a configuration"
+            advice = f"R{{propensity({probe.subject})}}=? [ C<=t ] is its mean at time t"
+            raise RhoError("model", f"{message}; {advice}", probe.place)
+    return found
+
+
+class _Labelling(ChainFrame):
+    """Its network has the same species as the search's and no reactions, and is there to watch the probes.
+
+    A probe that looks at many species reads one column in their place: the first state that agrees on them.
+    """
+
+    def __init__(self, space: StateSpace, read: Iterable[Probe]) -> None:
+        super().__init__(Network.watching(space.net.routine, read, writes_out=True), space.chain.states)
+        self.space = space
+        self.found = found = space.configurations
+        self.source: dict[int, int] = {}  # for a cell here, the search's
+        if self.net.members or any(probe.kind in ("count", "holds") for probe in self.net.watched):
+            with limits.bulk():
+                self.source = {intern(self.net, space.net.meaning[cell]): cell for cell in found.species()}
+        for address, cell in self.net.entries.items():
+            if address in space.net.entries:
+                self.source[cell] = space.net.entries[address]
+                self.net.machine.lattice[cell] = space.net.machine.lattice[self.source[cell]]
+        self.seen: dict[int, dict[int, int]] = {}  # by the cell of such a column: the search's cells, to ours
+        self.stand_ins: dict[Probe, int] = {}
+        self.totals = {cell for probe, cell in self.net.watched.items() if probe.kind == "propensity"}
+
+    def column(self, cell: int) -> Vector:
+        if cell in self.source:
+            return self.found.column(self.source[cell])
+        if cell in self.seen:
+            firsts, classes = self.found.classes(self.seen[cell])
+            return firsts[classes].astype(float)
+        if cell in self.totals:
+            return self._propensity(cell)
+        if self.net.meaning[cell]:  # a weight that no reaction touches
+            return np.full(self.size, self.net.initial[cell])
+        feeds = self.net.feeds
+        return self.found.total(
+            {far: n for near, far in self.source.items() for t, n in feeds[near] if t == cell}
+        )
+
+    def _propensity(self, cell: int) -> Vector:
+        counted = np.array([cell in watchers(self.net, r, "propensity") for r in self.space.net.reactions])
+        total = np.zeros(self.size)
+        for edges in self.space.edge_batches():
+            np.add.at(total, edges.sources, edges.rates * counted[edges.reactions])
+        return total
+
+    def holds(self, formula: Formula) -> Mask:
+        probe = Probe("holds", "", (formula,))
+        if (
+            isinstance(formula, And | Or | Not | Modal)
+            or probe in self.net.watched
+            or self._is_plain(formula)
+        ):
+            return super().holds(formula)
+        cells = self._members(probe)
+        truths = self._by_row([self.column(cells[0])], lambda row: formula.holds(self._opened(cells, row)))
+        return truths.astype(bool)
+
+    def _is_plain(self, formula: Formula) -> bool:
+        species = self.net.species
+        return (
+            type(contained(formula)) is Comm
+            and len(species) <= _FEW_SPECIES
+            and New not in map(type, species)
+        )
+
+    def _members(self, probe: Probe) -> list[int]:
+        if probe.kind == "holds" and self._is_plain(probe.args[0]):
+            return super()._members(probe)
+        if probe not in self.stand_ins:
+            cell = self.stand_ins[probe] = self.net.cell(0.0)
+            self.seen[cell] = {self.source[member]: member for member in super()._members(probe)}
+        return [self.stand_ins[probe]]
+
+    def _opened(self, cells: list[int], counts: Vector) -> Term:
+        seen, state = self.seen[cells[0]], int(counts[0])
+        if state % 64 == 0:
+            self.space.progress("evaluating on each term", 0.0)
+        present = {seen[cell]: n for cell, n in self.found.counts(state).items() if cell in seen}
+        return super()._opened(list(present), np.array(list(present.values())))
+
+    def steps(self) -> tuple[ArrayLike, ArrayLike]:
+        space = self.space
+        if space.replacements:
+            edges = space.edges()
+            fires = ~np.isin(edges.reactions, space.replacements)
+            return edges.sources[fires], edges.targets[fires]
+        states = np.arange(self.size, dtype=np.int32)
+        sources, loops = np.repeat(states, np.diff(space.chain.starts)), states[space.loops]
+        return np.concatenate([sources, loops]), np.concatenate([space.chain.targets, loops])
