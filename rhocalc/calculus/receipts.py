@@ -37,7 +37,7 @@ class Bind(NamedTuple):
     patterns: tuple[Pattern, ...] | None = None  # None takes a message of any arity
     variables: tuple[Var, ...] = ()
     peek: bool = False
-    threshold: Term | None = None
+    threshold: Term = None
 
     def substitute(self, env: Env, inner: Env) -> Bind:
         channel, patterns, variables, peek, threshold = self

@@ -1,5 +1,7 @@
 """The `rhocalc` command."""
 
+import atexit
+import gc
 import sys
 from importlib import import_module
 
@@ -22,4 +24,7 @@ def application(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
 
 
 def main() -> None:
+    # A command builds many long-lived objects and little garbage, and scanning them is much of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     application(tuple(name for name in COMMANDS if name in sys.argv[1:2]) or COMMANDS)(prog_name="rhocalc")

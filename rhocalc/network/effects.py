@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 
 from rhocalc.calculus.processes import NIL
-from rhocalc.calculus.terms import READY, Budget, Env
+from rhocalc.calculus.terms import READY, Budget, Env, Term
 from rhocalc.errors import RhoError
 from rhocalc.network.growth import reinstall
 from rhocalc.network.machine import CALL, PICK, UNRESOLVED
@@ -73,7 +73,7 @@ def update_of(net: Tables, reaction: Reaction) -> Bound | None:
 def _consume(outcome: Outcome, reaction: Reaction) -> Env:
     """Take the redex and its cost out of the term, and give what the patterns bind."""
     net, receipt, bound = outcome.net, reaction.receipt, {}
-    taken = [receipt] if receipt and not receipt.persistent else []
+    taken: list[Term] = [receipt] if receipt and not receipt.persistent else []
     binds = fixed_binds(reaction.arm) if reaction.arm else [None]
     for bind, message in zip(binds, reaction.messages, strict=False):
         if bind and bind.variables:

@@ -79,7 +79,7 @@ class Frame:
             return ~self.holds(formula.inner)
         if type(formula) is And or type(formula) is Or:
             combine = np.logical_and if type(formula) is And else np.logical_or
-            return reduce(combine, map(self.holds, formula.operands))
+            return np.asarray(reduce(combine, map(self.holds, formula.operands)))
         if type(formula) is Modal:
             return self.modal(formula)
         probe = Probe("holds", "", (formula,))

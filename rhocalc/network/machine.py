@@ -83,6 +83,7 @@ class Machine(Struct):
     taken: Ints
     takes: int
     active: int
+    negative: int
     epoch: float
 
 

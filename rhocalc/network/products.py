@@ -59,13 +59,12 @@ class Outcome:
         theory = self.net.theory
         is_plain = not (self.left or theory.capacities)
         if is_plain and id(body) in self.net.made:
-            return self._add(self.net.made[id(body)])
+            return self._add(self.net.made[id(body)][1])
         process = evaluate(body, {**env, STATE: self.read})
         if is_plain and not getattr(process, "free", None) and not any(map(_is_special, parts(process))):
             made = {intern(self.net, part): count for part, count in parts(process).items()}
             if process is body and len(made) > 2:
-                self.net.made[id(body)] = made
-                self.net.alike[id(body)] = body  # so that its id is not reused
+                self.net.made[id(body)] = body, made
             return self._add(made)
         return self._produce(process, excess)
 

@@ -100,7 +100,7 @@ class Routine:
             update = self._entry(lowering, "float(bad)")
         term = rate_of(key)
         rate = self._rate(term)
-        parts = Split(rate, _UNIT, None, {})
+        parts = Split(rate, UNIT, None, {})
         if any(index.collects for index in key.indices):
             common, factor, summand, over = split(term)
             parts = Split(
@@ -120,7 +120,7 @@ class Routine:
         return Entry(self._entries.setdefault(lowering.source(result), len(self._entries)), lowering.top)
 
 
-_UNIT = Rate(1.0, None)
+UNIT = Rate(1.0, None)
 
 
 def _function(entries: dict[str, int]) -> str:

@@ -8,7 +8,7 @@ from math import inf
 from rhocalc import limits
 from rhocalc.calculus.processes import NIL, After, New, Occurrences, Send, parts, tie, written
 from rhocalc.calculus.terms import Name, Private, Term, free_in
-from rhocalc.network.tables import Tables, is_private
+from rhocalc.network.tables import Feeds, Tables, is_private
 
 
 def intern(net: Tables, term: Term) -> int:
@@ -31,7 +31,7 @@ def intern(net: Tables, term: Term) -> int:
     return cell
 
 
-def _feeds(net: Tables, term: Term) -> tuple[tuple[int, int], ...]:
+def _feeds(net: Tables, term: Term) -> Feeds:
     feeds: dict[int, int] = {}
     for part, count in inside(term).items():
         if type(part) is Send:

@@ -4,18 +4,20 @@ A candidate channel weighs `take` in a group that has it and `skip` (0 or 1) in 
 is the coefficient of x^theta in the product of (skip + take * x). For a rate that is a sum over the binds, a
 second polynomial carries the derivative of that product along the summands.
 
-A threshold's operands are a header, then for each candidate (first member, skip steps, factor steps,
-summand steps). A member is a species with a message there: (next, cell, steps, first change, last change).
+A threshold's operands are a header and a row for each candidate. Most candidates are just three cells: a
+count, a weight and a term of the sum. The others have ONE for a count, and steps in place of all three.
+A member is a species with a message on the channel: (next, cell, steps, first change, last change).
 """
 
 import math
 
 from rhocalc.native.kernel import inline, kernel
 from rhocalc.native.random import uniform
-from rhocalc.network.machine import Machine
+from rhocalc.network.machine import ONE, Machine
 from rhocalc.network.steps import through
 
 STAMP, SIZE, CANDIDATES, SUMS, FACTORS, GATES, HEADER = range(7)
+COUNT, WEIGHT, TERM, MEMBERS, SKIP_STEPS, WEIGHT_STEPS, TERM_STEPS, WIDTH = range(8)
 TAKE, SKIP, SUMMAND, POSITION, GATHERED = range(5)
 
 
@@ -26,28 +28,31 @@ def _offered(m: Machine, member: int) -> float:
 
 @kernel
 def _gather(m: Machine, at: int) -> int:
-    """List in `scratch` the candidates that can matter, and count in `active` those that have a message."""
-    operand, scratch = m.operand, m.scratch
-    found = active = 0
+    """List in `scratch` the candidates that can matter. `active` counts those that have a message."""
+    operand, scratch, value = m.operand, m.scratch, m.value
+    row = active = negative = 0
     for position in range(operand[at + CANDIDATES]):
-        candidate = at + HEADER + 4 * position
-        take = present = 0.0
-        member = operand[candidate]
-        while member != 0:
-            present += m.value[operand[member + 1]]
-            take += _offered(m, member)
-            member = operand[member]
+        candidate = at + HEADER + WIDTH * position
+        present = value[operand[candidate + COUNT]]
+        take, skip = present * value[operand[candidate + WEIGHT]], 1.0
+        summand = value[operand[candidate + TERM]]
+        if operand[candidate + COUNT] == ONE:
+            take = present = 0.0
+            member = operand[candidate + MEMBERS]
+            while member != 0:
+                present += value[operand[member + 1]]
+                take += _offered(m, member)
+                member = operand[member]
+            skip = through(m, operand[candidate + SKIP_STEPS], 1.0)
+            summand = through(m, operand[candidate + TERM_STEPS], 1.0 if take != 0 else 0.0)
+            take = through(m, operand[candidate + WEIGHT_STEPS], take)
+        scratch[row + TAKE], scratch[row + SKIP] = take, skip
+        scratch[row + SUMMAND], scratch[row + POSITION] = summand, position
+        row += GATHERED * int((take != 0) | (skip == 0))
         active += int(present != 0)
-        skip = through(m, operand[candidate + 1], 1.0)
-        if take != 0 or skip == 0:
-            row = GATHERED * found
-            scratch[row + TAKE] = through(m, operand[candidate + 2], take)
-            scratch[row + SKIP] = skip
-            scratch[row + SUMMAND] = through(m, operand[candidate + 3], 1.0 if take != 0 else 0.0)
-            scratch[row + POSITION] = position
-            found += 1
-    m.active = active
-    return found
+        negative |= int((take < 0) | (summand < 0))
+    m.active, m.negative = active, negative
+    return row // GATHERED
 
 
 @inline
@@ -56,20 +61,19 @@ def _multiply(m: Machine, at: int, found: int, stride: int) -> int:
 
     With a stride, each table is kept for the draw.
     """
-    scratch, size = m.scratch, m.operand[at + SIZE]
+    scratch, size, sums = m.scratch, m.operand[at + SIZE], m.operand[at + SUMS]
     table = GATHERED * found
     for n in range(2 * size + 2):
         scratch[table + n] = 0.0
     scratch[table] = 1.0
     for n in range(found):
         row = GATHERED * n
-        take, skip = scratch[row + TAKE], scratch[row + SKIP]
-        if m.operand[at + SUMS] != 0:
-            plain = derived = 0.0
-            for t in range(size + 1):
-                lower = derived + scratch[row + SUMMAND] * plain
-                plain, derived = scratch[table + t], scratch[table + size + 1 + t]
-                scratch[table + stride + size + 1 + t] = skip * derived + take * lower
+        take, skip, summand = scratch[row + TAKE], scratch[row + SKIP], scratch[row + SUMMAND]
+        plain = derived = 0.0
+        for t in range((size + 1) * sums):
+            lower = derived + summand * plain
+            plain, derived = scratch[table + t], scratch[table + size + 1 + t]
+            scratch[table + stride + size + 1 + t] = skip * derived + take * lower
         lower = 0.0
         for t in range(size + 1):
             here = scratch[table + t]
@@ -114,7 +118,7 @@ def threshold_propensity(m: Machine, at: int, a: float) -> float:
     found = _gather(m, at) if gate != 0 else 0
     if gate == 0 or m.active < size:
         return 0.0
-    if gate == math.inf or _has_negative_group(m, at, found):
+    if gate == math.inf or (m.negative != 0 and _has_negative_group(m, at, found)):
         return math.inf
     total = m.scratch[_multiply(m, at, found, 0) + size + (size + 1) * m.operand[at + SUMS]]
     return through(m, m.operand[at + FACTORS], a * total)
@@ -146,7 +150,7 @@ def pick(m: Machine, at: int) -> None:
             position = int(scratch[row + POSITION])
             so_far += scratch[row + SUMMAND]
             m.picked[position] = 1
-            m.taken[m.takes] = _pick_member(m, operand[at + HEADER + 4 * position])
+            m.taken[m.takes] = _pick_member(m, operand[at + HEADER + WIDTH * position + MEMBERS])
             m.takes += 1
 
 

@@ -14,8 +14,8 @@ from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.receipts import Arm, Receipt
-from rhocalc.calculus.terms import Name, Node, Private, Term, evaluate, free_in
-from rhocalc.calculus.values import Tuple, as_float, number, wrong
+from rhocalc.calculus.terms import Compound, Name, Node, Private, Term, evaluate, free_in
+from rhocalc.calculus.values import as_float, number, wrong
 from rhocalc.errors import RhoError
 from rhocalc.logic.formulae import Formula
 from rhocalc.logic.index import ChannelIndex
@@ -30,6 +30,8 @@ Address: TypeAlias = tuple[Any, ...]  # a table's name, then the indices of one 
 Chain: TypeAlias = (
     tuple[Any, ...] | None
 )  # (item..., earlier chain): it grows at no cost, and copies can share it
+
+Feeds: TypeAlias = tuple[tuple[int, int], ...]  # (tally, what one instance of a species adds to it)
 
 LARGEST_LATTICE = 2**48
 
@@ -62,9 +64,9 @@ class Tables:
         self.borrowed = False
 
         self.meaning: list[Any] = []  # by cell: a species' term, or an Address
-        self.feeds: list[tuple[tuple[int, int], ...]] = []  # by cell: (tally, what one instance adds to it)
-        self.alike: dict[Any, Any] = {}  # one copy of each value of `feeds`
-        self.made: dict[int, dict[int, int]] = {}  # by `id`, the species of a plain body that arms share
+        self.feeds: list[Feeds] = []  # by cell
+        self.alike: dict[Feeds, Feeds] = {}  # one copy of each
+        self.made: dict[int, tuple[Term, dict[int, int]]] = {}  # by `id`: a plain body, and its species
         self.initial = array("d")
         self.species: dict[Term, int] = {}
         self.entries: dict[Address, int] = {}
@@ -174,7 +176,7 @@ class Tables:
         return cell
 
     def refine(self, cell: int, denominator: int) -> None:
-        """Make a weight's lattice fine enough for this denominator. With 0, it has no lattice from here on."""
+        """Make a weight's lattice fine enough for this denominator. With 0, it has none from here on."""
         denominator = math.lcm(int(self.machine.lattice[cell]), denominator)
         self.machine.lattice[cell] = denominator if denominator <= LARGEST_LATTICE else 0
 
@@ -267,6 +269,6 @@ def is_private(term: Term) -> bool:
 
 
 def _is_fresh(index: Term) -> bool:
-    if type(index) is tuple or type(index) is Tuple:
-        return any(map(_is_fresh, index if type(index) is tuple else index.fields()))
+    if isinstance(index, tuple | Compound):
+        return any(map(_is_fresh, index if isinstance(index, tuple) else index.fields()))
     return is_private(index) or (type(index) is Name and index.minted)

@@ -16,10 +16,10 @@ from rhocalc.errors import RhoError
 from rhocalc.logic.formulae import ANYTHING, And, Formula, Not, Or
 from rhocalc.logic.spatial import Comm, Redex
 from rhocalc.network import subsets
-from rhocalc.network.machine import AT_LEAST, AT_MOST, ONE, TIMES
+from rhocalc.network.machine import AT_LEAST, AT_MOST, ONE, TIMES, UNUSED
 from rhocalc.network.pricing import CLOSED, binder, capacity_gates, env_of, price, supplies, write_factors
 from rhocalc.network.redexes import fixed_binds, offered
-from rhocalc.network.routine import Rate
+from rhocalc.network.routine import UNIT, Rate
 from rhocalc.network.species import inside, intern, tied, with_tallies
 from rhocalc.network.tables import Step, Tables, is_private, unchained
 from rhocalc.theory.keys import Key
@@ -149,10 +149,10 @@ def install_threshold(net: Tables, index: int) -> None:
     needs = supplies(reaction, env)
     reads = [*reaction.species, *found.reads]
 
-    def steps(rate: Rate, row: Env, scale: float = 1.0) -> int:
-        constant, factors, cells = bind.rate(rate, env | {k: row[j] for k, j in over.items()})
+    def steps(rate: Rate | None, row: Env, scale: float = 1.0) -> list[Step]:
+        constant, factors, cells = bind.rate(rate or UNIT, env | {k: row[j] for k, j in over.items()})
         reads.extend(cells)
-        return net.steps([*[(TIMES, net.constant(constant * scale), 0)] * (constant * scale != 1), *factors])
+        return [(TIMES, net.constant(constant * scale), 0), *factors] if constant * scale != 1 else factors
 
     rows = []
     for channel, row in threshold.candidates:
@@ -161,7 +161,7 @@ def install_threshold(net: Tables, index: int) -> None:
         else:
             skip = _room(net, channel, threshold.gains.get(channel, 0), reads)
             first, geometry = _members(net, index, channel, needs, reads), net.theory.geometry(channel)
-        rows += [first, net.steps(skip), steps(factor, row, geometry), steps(summand, row) if summand else 0]
+        rows += _candidate(net, first, skip, steps(factor, row, geometry), steps(summand, row))
     gates = [*found.funding, *capacity_gates(net, index)]
     reads += [x for _, x, _ in gates]
     count = len(threshold.candidates)
@@ -180,6 +180,21 @@ def install_threshold(net: Tables, index: int) -> None:
     ):
         buffer = getattr(m, name)
         buffer.extend([0] * (length - len(buffer)))
+
+
+def _candidate(
+    net: Tables, member: int, skip: list[Step], factor: list[Step], summand: list[Step]
+) -> list[int]:
+    others, count, gates = net.machine.operand[member : member + 3] if member else (0, UNUSED, 0)
+    cells = [steps[0][1] if steps else ONE for steps in (factor, summand)]
+    if (
+        others
+        or gates
+        or skip
+        or any(len(steps) > 1 or steps[0][0] != TIMES for steps in (factor, summand) if steps)
+    ):
+        return [ONE, ONE, ONE, member, net.steps(skip), net.steps(factor), net.steps(summand)]
+    return [count, *cells, member, 0, 0, 0]
 
 
 def _room(net: Tables, channel: Term, gain: int, reads: list[int]) -> list[Step]:

@@ -1,6 +1,6 @@
-"""A shortcut for small mass-action networks: all propensities at every event, in vector lanes, with no branch.
+"""A shortcut for small mass-action networks: every propensity at every event, in vector lanes.
 
-It takes the same sums in the same order as the tree, and the same random numbers, so it follows the same path.
+It takes the tree's sums in the tree's order, and the same random numbers, so it follows the same path.
 Reactions come in blocks of 16, and lane l of row r of a block is its reaction 4l + r.
 """
 
@@ -152,7 +152,7 @@ def _events(k: Small, m: Machine, horizon: float, most: int, blocks: int, column
 
 @kernel
 def burst(k: Small, m: Machine, horizon: float, most: int) -> int:
-    """Fire up to `most` events before the horizon, the first at `k.due`, and leave there the next one's time."""
+    """Fire up to `most` events before the horizon, the first at `k.due`, which is left as the next's time."""
     for n in range(16 * k.blocks * k.columns):
         k.factor[n] = m.value[k.cell[n]] - k.offset[n]
     if k.blocks == 1 and k.columns == 2:  # the commonest shapes get unrolled copies

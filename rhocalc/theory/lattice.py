@@ -74,8 +74,10 @@ def is_rational(term: Term, inexact: set[str], definitions: Env) -> bool:
         return term.kind not in ("trace", "now") and not (term.kind == "weight" and term.subject in inexact)
     if type(term) is Var:
         inner = [definitions[term]]
-    elif type(term) is If or type(term) is Loop:
-        inner = [term.then, term.otherwise] if type(term) is If else [term.body]
+    elif type(term) is If:
+        inner = [term.then, term.otherwise]
+    elif type(term) is Loop:
+        inner = [term.body]
     elif type(term) is Op and term.name in _CLOSED_ON_RATIONALS:
         inner = list(term.args)
     else:
