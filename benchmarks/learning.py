@@ -1,6 +1,7 @@
 """What learning costs: wide thresholds, temporal binding beside NumPy, and STDP by fan-in.
 
 Run `python benchmarks/learning.py`. Each figure is the least CPU time of a few repeats, after a warm-up.
+Building the wide networks takes most of its running time, and is not counted.
 """
 
 import math
