@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache
 from importlib import resources
 from pathlib import Path
@@ -16,6 +17,8 @@ from rhocalc.errors import Place, RhoError, Source, suggestion
 from rhocalc.files import cache_folder
 
 Syntax: TypeAlias = Any  # a lark Tree, or a Token
+
+FILES: ContextVar[dict[str, Source]] = ContextVar("files")  # those of the model being elaborated, by path
 
 _DESCRIPTIONS = {
     "NAME": "a name",
@@ -43,6 +46,13 @@ def _lark() -> Lark:
 
 
 def read_source(path: Path, place: Place | None = None) -> Source:
+    files = FILES.get({})
+    if str(path) not in files:
+        files[str(path)] = _read(path, place)
+    return files[str(path)]
+
+
+def _read(path: Path, place: Place | None) -> Source:
     try:
         limits.within(path.stat().st_size, limits.SOURCE_BYTES, f"bytes in {path}")
         return Source(str(path), path.read_text(encoding="utf-8-sig"))

@@ -20,7 +20,7 @@ from rhocalc.calculus.values import as_float, items, real, whole, wrong
 from rhocalc.errors import Place, RhoError, Source, suggestion
 from rhocalc.syntax import formulae, imports, statements, terms
 from rhocalc.syntax.foreign import from_python
-from rhocalc.syntax.parser import Syntax, parse
+from rhocalc.syntax.parser import FILES, Syntax, parse
 from rhocalc.syntax.scope import CONSTANT, MACRO, OBSERVABLE, PROCESS, Declared, Lazy, Reading, Scope
 from rhocalc.theory.keys import Key
 from rhocalc.theory.theory import Capacity, Equation, Geometry, Intervention, Observable, Table, Theory
@@ -39,10 +39,11 @@ class Program(NamedTuple):
     params: dict[str, Term]
     sources: list[Source]  # the main file's is last
     overrides: Mapping[str, Any]
+    files: Mapping[str, Source]  # its imports and graphs, by path, so that it can be rebuilt with no disk
 
     def with_params(self, params: Mapping[str, Any]) -> Program:
         """The same source, with further params overridden."""
-        return elaborate(self.sources[-1], self.scope.folder, {**self.overrides, **params})
+        return elaborate(self.sources[-1], self.scope.folder, {**self.overrides, **params}, self.files)
 
     def read(self, text: str, reading: Reading = OBSERVABLE, name: str = "<input>") -> Term:
         """An expression or a process over this program's declarations."""
@@ -51,9 +52,16 @@ class Program(NamedTuple):
             return evaluate(terms.term(parse(scope.source, "phrase"), scope))
 
 
-def elaborate(source: Source, folder: Path, params: Mapping[str, Any]) -> Program:
-    with limits.nesting(), limits.bulk():
-        return _Elaboration(imports.files(source, folder), params).program()
+def elaborate(
+    source: Source, folder: Path, params: Mapping[str, Any], files: Mapping[str, Source] | None = None
+) -> Program:
+    """A path that is in `files` is not read from the disk."""
+    token = FILES.set(dict(files or {}))
+    try:
+        with limits.nesting(), limits.bulk():
+            return _Elaboration(imports.files(source, folder), params).program()
+    finally:
+        FILES.reset(token)
 
 
 @contextmanager
@@ -175,7 +183,9 @@ class _Elaboration:
         )
         scope = self.scopes[-1]
         term = NIL if self.process is None else evaluate(terms.term(self.process, scope.may_read(PROCESS)))
-        return Program(theory, term, scope, params, [file.source for file in self.files], self.given)
+        return Program(
+            theory, term, scope, params, [file.source for file in self.files], self.given, FILES.get()
+        )
 
 
 def _macro(scope: Scope, name: Syntax, parameters: Syntax, body: Syntax) -> tuple[tuple[Var, ...], Term]:
