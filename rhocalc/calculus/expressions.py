@@ -155,9 +155,14 @@ class Let(Expression):
         return self.args, self.body
 
     def reduce(self, env: Env) -> Term:
-        env[READY].spend(10)
-        values = [substitute(arg, env) for arg in self.args]
-        return substitute(self.body, env | dict(zip(self.variables, values, strict=True)))
+        budget, values = env[READY], [substitute(arg, env) for arg in self.args]
+        budget.spend(10)
+        # The arms of a neuron tend to use one macro in turn, and may as well share its result.
+        call, last = (self.body, STATE in env, values), budget.last_call
+        if last is None or last[0][0] is not self.body or last[0] != call:
+            result = substitute(self.body, env | dict(zip(self.variables, values, strict=True)))
+            last = budget.last_call = call, result
+        return last[1]
 
 
 class Case(NamedTuple):

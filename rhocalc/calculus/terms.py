@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from weakref import WeakValueDictionary
 
 from rhocalc import limits
 
@@ -53,12 +54,20 @@ class Constant(Node):
 class Name(Constant):
     """A global channel. `uri` marks one that prints, and `minted` one that was made during a run."""
 
-    __slots__ = ("minted", "uri")
+    __slots__ = ("__weakref__", "minted", "uri")
 
     def __init__(self, text: str, uri: str = "", minted: bool = False) -> None:
         super().__init__(text)
         self.uri = uri
         self.minted = minted
+
+
+_MINTED: WeakValueDictionary[int, Name] = WeakValueDictionary()
+
+
+def minted(number: int) -> Name:
+    """The name that a run makes in that place of its order. It is one object in every network."""
+    return _MINTED.setdefault(number, Name(f"fresh_{number}", minted=True))
 
 
 class Symbol(Node):
@@ -138,6 +147,7 @@ class Budget:
     """Counts what loops and macros unfold to in one evaluation."""
 
     spent = 0
+    last_call: tuple[tuple[Any, ...], Term] | None = None
 
     def spend(self, amount: int) -> None:
         self.spent += amount

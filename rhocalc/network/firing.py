@@ -6,6 +6,7 @@ from rhocalc.native.primitives import invoke
 from rhocalc.native.struct import Ints
 from rhocalc.network.machine import (
     ASSUME,
+    BODY,
     CALL,
     DROP,
     END,
@@ -80,15 +81,28 @@ def _change(m: Machine, first: int, last: int, times: float) -> None:
 
 @kernel
 def _rewrite_in_steps(m: Machine, effects: Ints, index: int) -> int:
-    step, operand, value = m.step, m.operand, m.value
+    step, operand = m.step, m.operand
     at = effects[4 * index + 3]
     while step[at] == ASSUME:
         at += 3
+    m.takes = 0
     if step[at] == PICK:
         pick(m, step[at + 1])
-        for n in range(m.takes):
-            _change(m, operand[m.taken[n] + 3], operand[m.taken[n] + 4], 1.0)
+        at += 3
+    body = step[at + 1] if step[at] == BODY else 0
+    if body != 0:
+        m.taken[m.takes] = body
+        m.takes += 1
+    for n in range(m.takes):
+        _change(m, operand[m.taken[n] + 3], operand[m.taken[n] + 4], 1.0)
     _change(m, effects[4 * index], effects[4 * index + 1], 1.0)
+    status = _perform(m, operand[body]) if operand[body] != 0 else FIRED
+    return _perform(m, at) if status == FIRED else status
+
+
+@kernel
+def _perform(m: Machine, at: int) -> int:
+    step, operand, value = m.step, m.operand, m.value
     status = FIRED
     while step[at] != END:
         operation, x, y = step[at], step[at + 1], step[at + 2]

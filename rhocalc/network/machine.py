@@ -29,6 +29,7 @@ TIMER = 9  # arrival y is due after the delay in cell x
 CALL = 10  # run entry x of the theory's routine, on the operands at y
 PRINT = 11
 LARGE = 12  # cell x grows fast enough that it must be checked against the limit
+BODY = 13  # add a body that several reactions share, at operand x: (steps, 0, 0, first change, last change)
 
 UNRESOLVED = -1  # in place of an effect's steps, until its products are worked out
 ROOT = 7  # of the sum tree. The children of node n are the eight from 8 * (n - 6).
@@ -77,10 +78,10 @@ class Machine(Struct):
     summed: Ints  # (cell, reaction), for each reaction under a watched propensity
     sums: int
 
-    # Thresholds.
+    # Thresholds, and shared bodies.
     scratch: Floats
     picked: Bytes
-    taken: Ints
+    taken: Ints  # the members and bodies that the firing has applied, by operand offset
     takes: int
     active: int
     negative: int

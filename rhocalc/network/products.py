@@ -10,17 +10,18 @@ from attrs import Factory, define
 from rhocalc import limits
 from rhocalc.calculus.expressions import Copies, Probe
 from rhocalc.calculus.printing import channel_text, show
-from rhocalc.calculus.processes import After, New, Send, parts
-from rhocalc.calculus.terms import RENAMING, STATE, Env, Name, Private, Term, evaluate, free_in
+from rhocalc.calculus.processes import After, New, Par, Send, parts
+from rhocalc.calculus.terms import RENAMING, STATE, Env, Private, Term, evaluate, free_in, minted
 from rhocalc.calculus.values import as_float, wrong
 from rhocalc.errors import RhoError
-from rhocalc.network.machine import ASSUME, AT_MOST, DROP, LARGE, MINTED, PRINT, TIMER
+from rhocalc.network.machine import ASSUME, AT_MOST, BODY, DROP, LARGE, MINTED, PRINT, TIMER
 from rhocalc.network.pricing import CLOSED
 from rhocalc.network.species import inside, intern, prints, reached, tied, with_tallies
 from rhocalc.network.tables import Step, Tables, is_private
 
 # What becomes of messages beyond a capacity. An arrival cannot be blocked, and the first term must fit.
 Excess = Literal["as declared", "dropped", "refused"]
+_SMALL_BODY = 6
 
 
 @define
@@ -56,23 +57,36 @@ class Outcome:
         return self.net.exact(cell, self.assume(cell))
 
     def produce(self, body: Term, env: Env, excess: Excess) -> None:
-        theory = self.net.theory
-        is_plain = not (self.left or theory.capacities)
-        if is_plain and id(body) in self.net.made:
-            return self._add(self.net.made[id(body)][1])
+        net = self.net
+        if (
+            excess == "as declared"
+            and not (self.left or net.theory.blocks or net.writes_out)
+            and self._share(body)
+        ):
+            return
         process = evaluate(body, {**env, STATE: self.read})
-        if is_plain and not getattr(process, "free", None) and not any(map(_is_special, parts(process))):
-            made = {intern(self.net, part): count for part, count in parts(process).items()}
-            if process is body and len(made) > 2:
-                self.net.made[id(body)] = body, made
-            return self._add(made)
-        return self._produce(process, excess)
+        if self.left or net.theory.capacities or not _is_plain(process):
+            self._produce(process, excess)
+        else:
+            for part, count in parts(process).items():
+                self._add(part, count)
 
-    def _add(self, counts: dict[int, int]) -> None:
-        changes = self.changes
-        for cell, count in counts.items():
-            changes[cell] = changes.get(cell, 0) + count
-        limits.within(max(counts.values(), default=0), limits.COUNT, "copies")
+    def _share(self, body: Term) -> bool:
+        """A neuron has one body and many dendrites, so a large body is written once, and referred to."""
+        net = self.net
+        if id(body) not in net.bodies:
+            if type(body) is not Par or len(body.parts) <= _SMALL_BODY or not _is_plain(body):
+                return False
+            alone = Outcome(net)
+            alone.produce(body, {}, "dropped")
+            first, last, steps = alone.finish([], [])
+            net.bodies[id(body)] = body, net.operands([steps, 0, 0, first, last])
+        self.steps.append((BODY, net.bodies[id(body)][1], 0))
+        return True
+
+    def _add(self, species: Term, count: int) -> None:
+        limits.within(count, limits.COUNT, "copies")
+        self.change(intern(self.net, species), count)
 
     def _produce(self, process: Term, excess: Excess) -> None:
         theory = self.net.theory
@@ -85,7 +99,7 @@ class Outcome:
         if theory.capacities:
             made = self._within_capacity(kept, made, excess)
         for species, count in tied(kept + made):
-            self._add({intern(self.net, species): count})
+            self._add(species, count)
 
     def _mint(self, *sides: list[tuple[Term, int]]) -> list[list[tuple[Term, int]]]:
         """Instances are only counted, so a timer could not find its own. Its private names become global."""
@@ -95,7 +109,7 @@ class Outcome:
             return list(sides)
         renaming: Env = {RENAMING: True}
         for number, name in enumerate(private, int(self.assume(MINTED))):
-            renaming[name] = self.net.minted.setdefault(number, Name(f"fresh_{number}", minted=True))
+            renaming[name] = minted(number)
         self.change(MINTED, len(private))
         return [[(evaluate(part, renaming), count) for part, count in side] for side in sides]
 
@@ -190,5 +204,8 @@ class Outcome:
         return *net.changes(changes), net.steps(steps)
 
 
-def _is_special(part: Term) -> bool:
-    return type(part) is New or type(part) is After or prints(part)
+def _is_plain(process: Term) -> bool:
+    """Whether it is closed, and each of its parts is a species as it stands."""
+    if getattr(process, "free", None):
+        return False
+    return not any(type(part) is New or type(part) is After or prints(part) for part in parts(process))

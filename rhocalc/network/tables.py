@@ -60,13 +60,16 @@ class Tables:
         )
         self.machine.random = array("Q", [0] * 4)
         self.machine.scratch = array("d", [0] * 8)
+        self.machine.taken = array("i", [0])
         self._callback = routine.interpreted(self.machine)
         self.borrowed = False
 
         self.meaning: list[Any] = []  # by cell: a species' term, or an Address
         self.feeds: list[Feeds] = []  # by cell
         self.alike: dict[Feeds, Feeds] = {}  # one copy of each
-        self.made: dict[int, tuple[Term, dict[int, int]]] = {}  # by `id`: a plain body, and its species
+        self.bodies: dict[
+            int, tuple[Term, int]
+        ] = {}  # by `id`: a body that reactions share, and its operands
         self.initial = array("d")
         self.species: dict[Term, int] = {}
         self.entries: dict[Address, int] = {}
@@ -76,7 +79,6 @@ class Tables:
         self.copies: dict[
             tuple[int, int], dict[Term, int]
         ] = {}  # further instances, under other private names
-        self.minted: dict[int, Name] = {}
 
         self.unmatched: list[int] = []  # species whose redexes have yet to be found
         self.offers: dict[Term, Chain] = {}  # by channel: (species)

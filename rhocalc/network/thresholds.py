@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from array import array
+from collections import Counter
 from collections.abc import Iterator
 from itertools import combinations
 from typing import NamedTuple
@@ -51,11 +52,9 @@ def disentangled(arm: Arm) -> Iterator[Arm]:
     kept = max(wide, key=lambda bind: Arm((bind,), None).groups)
     position = arm.binds.index(kept)
     for others, _ in Arm(arm.binds[:position] + arm.binds[position + 1 :], None).expanded():
-        seen = {bind.channel for bind in others}
-        apart: dict[Term, None] = {}
-        repeated = []
-        for channel in kept.channel:
-            repeated.append(channel) if channel in seen or channel in apart else apart.setdefault(channel)
+        times = Counter([*kept.channel, *(bind.channel for bind in others)])
+        apart = [channel for channel in kept.channel if times[channel] == 1]
+        repeated = [channel for channel in kept.channel if times[channel] > 1]
         limits.within(2 ** len(repeated), limits.GROUPS, "ways to use the repeated channels of a threshold")
         for taken in range(min(len(repeated), kept.threshold) + 1):
             left = kept.threshold - taken
@@ -176,7 +175,7 @@ def install_threshold(net: Tables, index: int) -> None:
     for name, length in (
         ("scratch", (count + 1) * (subsets.GATHERED + 2 * threshold.size + 2)),
         ("picked", count),
-        ("taken", count),
+        ("taken", count + 1),
     ):
         buffer = getattr(m, name)
         buffer.extend([0] * (length - len(buffer)))
