@@ -1,7 +1,11 @@
 """`rhocalc run`."""
 
+from __future__ import annotations
+
+from contextlib import ExitStack
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -18,40 +22,94 @@ from rhocalc.cli.common import (
     progress,
     settings,
 )
+from rhocalc.cli.outputs import AverageFrom, Out, Plot, Points, Runs, Scheduler, Steps, Until, check_outputs
+
+if TYPE_CHECKING:
+    from rhocalc.report.recording import Recording
+    from rhocalc.simulate.ensemble import Simulator
+    from rhocalc.simulate.results import Results
+
+
+class Panel(StrEnum):
+    raster = "raster"
+    observables = "observables"
+    weights = "weights"
+    matrix = "matrix"
 
 
 def run(
     file: File,
     params: Params = None,
-    until: Annotated[float | None, typer.Option(help="Stop at this time.")] = None,
-    steps: Annotated[int | None, typer.Option(help="Stop after this many events.")] = None,
-    points: Annotated[int, typer.Option(help="Samples from 0 to --until.")] = 101,
-    runs: Annotated[int, typer.Option(help="Independent runs, for means and deviations.")] = 1,
+    until: Until = None,
+    steps: Steps = None,
+    points: Points = 101,
+    runs: Runs = 1,
     seed: Seed = None,
     jobs: Jobs = None,
-    average_from: Annotated[
-        float | None, typer.Option(help="Average over time, from here to --until.")
-    ] = None,
-    out: Annotated[Path | None, typer.Option(help="Write the samples as CSV.")] = None,
+    scheduler: Scheduler = None,
+    average_from: AverageFrom = None,
+    out: Out = None,
+    events: Annotated[Path | None, typer.Option(help="Write every event, as CSV or JSON Lines.")] = None,
+    plot: Plot = None,
+    panel: Annotated[list[Panel] | None, typer.Option(help="What --plot shows. Repeatable.")] = None,
+    save: Annotated[Path | None, typer.Option(help="Save the state in which the run ends.")] = None,
+    resume: Annotated[Path | None, typer.Option(help="Go on from a saved state.")] = None,
     as_json: Json = False,
 ) -> None:
     """Simulate the chain."""
-    from rhocalc.report.tables import write_csv
+    from rhocalc.report import canvas
+    from rhocalc.report.tables import EVENT_SUFFIXES, write_csv
     from rhocalc.simulate.batch import Hooks
-    from rhocalc.simulate.ensemble import experiment
+    from rhocalc.simulate.ensemble import Simulator, experiment
 
+    for clashes, why in (
+        (panel and not plot, "--panel needs --plot"),
+        (save and runs != 1, "--save keeps one run, so it does not go with --runs"),
+        (resume and seed is not None, "a saved state has its own generator, so --resume takes no --seed"),
+        (events and scheduler, "--events are written by this process, so they do not go with --scheduler"),
+    ):
+        if clashes:
+            raise typer.BadParameter(why)
     with answering(as_json):
+        check_outputs(
+            file,
+            ("--out", out, [".csv"]),
+            ("--events", events, EVENT_SUFFIXES),
+            ("--plot", plot, canvas.SUFFIXES),
+            ("--save", save, ()),
+        )
         with settings():
             plan = experiment(until, steps, points, runs, seed, average_from)
-        model = open_model(file, params)
-        simulator = model.simulator
+        program = open_model(file, params).admitted
+        if save or resume:
+            from rhocalc.simulate import saving
+        if resume:
+            with settings():
+                plan = experiment(
+                    until, steps, points, runs, seed, average_from, saving.load(resume, program)
+                )
         live = runs == 1 and not as_json
-        with progress("running", runs) as advance:
-            results = simulator.run(
-                plan, jobs, hooks=Hooks(progress=advance, printed=print if live else None)
-            )
+        with ExitStack() as stack:
+            client = None
+            if scheduler:
+                from rhocalc.simulate.cluster import connected
+
+                client = stack.enter_context(connected(scheduler))
+            simulator = Simulator.of(program)
+            hooks = Hooks(printed=print if live else None)
+            if events:
+                from rhocalc.report.events import event_file
+
+                hooks.events = stack.enter_context(event_file(events, simulator.start))
+            recording = _recording(simulator, panel or list(Panel)) if plot else None
+            hooks.progress = stack.enter_context(progress("running", runs))
+            results = simulator.run(plan, jobs, hooks=hooks, client=client, first=recording)
+        if save and results.final:
+            saving.save(save, program, results.final.checkpoint())
         if out:
             write_csv(out, results.columns())
+        if plot and recording:
+            _plot(plot, results, recording, [kind.value for kind in panel or ()])
         if as_json:
             print_json(results.as_dict())
         else:
@@ -59,6 +117,20 @@ def run(
 
             for line in () if live else results.output:
                 print(line)
-            console().print(summary(results, observes=bool(model.program.theory.observables)))
+            console().print(summary(results, observes=bool(program.theory.observables)))
     if results.interrupted:
         raise typer.Exit(130)
+
+
+def _recording(simulator: Simulator, panels: list[Panel]) -> Recording:
+    from rhocalc.report.recording import Recording
+
+    return Recording(simulator, Panel.raster in panels, Panel.weights in panels or Panel.matrix in panels)
+
+
+def _plot(path: Path, results: Results, recording: Recording, kinds: list[Any]) -> None:
+    from rhocalc.report.canvas import blank_figure, save
+    from rhocalc.report.dataset import dataset
+    from rhocalc.report.plots import overview
+
+    save(overview(dataset(results).assign_coords(recording.coords()), kinds, blank_figure()), path)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -19,8 +20,12 @@ from rhocalc.report.tables import figure, table
 from rhocalc.simulate.loop import ABSORBED
 from rhocalc.simulate.results import Results
 
+if TYPE_CHECKING:
+    from rhocalc.simulate.sweeping import Sweep
+
 _BARS = "▁▂▃▄▅▆▇█"
 _WIDTH = 32
+_SWEPT_COLUMNS = 4
 
 
 def summary(results: Results, observes: bool) -> RenderableType:
@@ -32,6 +37,39 @@ def summary(results: Results, observes: bool) -> RenderableType:
         if results.final.sampler.stop[0] == ABSORBED:
             sections.append(_held(net, whose))
     return Group(*(part for section in sections for part in (section, Text())), Text(_ending(results)))
+
+
+def sweep_summary(work: Sweep) -> RenderableType:
+    """A row for each finished point: the first few observables at the end, or their time averages."""
+    plan, done = work.plan, work.done()
+    names = list(dict.fromkeys(name for _, results in done for name in results.names))
+    shown = names[:_SWEPT_COLUMNS]
+
+    def cells(results: Results) -> Iterator[str]:
+        averages, column = results.averages(), {name: n for n, name in enumerate(results.names)}
+        for name in shown:
+            if name not in column:
+                yield figure(math.nan)
+            elif averages:
+                mean, error, settled = averages[name]
+                yield f"{figure(mean)} ± {figure(error, 2)}" + " (not settled)" * (not settled)
+            else:
+                mean, sd = results.samples.mean[-1, column[name]], results.samples.sd[-1, column[name]]
+                yield figure(mean) + f" ± {figure(sd, 3)}" * (plan.runs > 1)
+
+    rows = ([*map(str, at.values()), *cells(one), f"{one.events:,}", one.stop] for at, one in done)
+    what = "Values at the end" if plan.runs == 1 else f"Mean ± sd of {plan.runs:,} runs at the end"
+    if plan.average_from is not None:
+        what = f"Averages from {plan.average_from:g} ± standard error"
+    notes = [what + f", for {len(shown)} of {len(names):,} observables" * (len(shown) < len(names))] * bool(
+        done
+    )
+    if work.interrupted:
+        again = "; the same command resumes" * bool(work.store and done)
+        notes.append(f"Interrupted, with {len(done):,} of {len(work.points):,} points{again}")
+    ending = Text(". ".join([*notes, f"Seed {plan.seed}."]))
+    headers = [*work.grid.labels, *shown, "events", "stop"]
+    return Group(table(headers, rows, len(done), most=50), Text(), ending) if done else ending
 
 
 def _observables(results: Results) -> RenderableType:
@@ -110,9 +148,8 @@ def _ending(results: Results) -> str:
     }[results.stop]
     runs = f" in {results.runs:,} runs" * (results.runs > 1)
     hint = " Give --until or --steps to go further." * (default and "steps" in results.stops)
-    return (
-        f"{why}, after {results.events:,} event{'s' * (results.events != 1)}{runs}. Seed {plan.seed}.{hint}"
-    )
+    origin = f"Resumed at time {figure(plan.start)}" if plan.resumed else f"Seed {plan.seed}"
+    return f"{why}, after {results.events:,} event{'s' * (results.events != 1)}{runs}. {origin}.{hint}"
 
 
 def _sparkline(values: Sequence[float]) -> str:

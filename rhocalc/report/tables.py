@@ -6,13 +6,15 @@ import csv
 import math
 import os
 from collections.abc import Iterable, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
 from rhocalc.files import replacing
 
 if TYPE_CHECKING:
     from rich.table import Table
+
+EVENT_SUFFIXES = (".csv", ".jsonl", ".ndjson")
 
 
 def figure(value: Any, digits: int = 6) -> str:
@@ -46,8 +48,13 @@ def cell(text: str) -> str:
 
 
 def write_csv(path: str | os.PathLike[str], columns: dict[str, Sequence[Any]]) -> None:
-    """Columns of numbers under their names. NaN is an empty cell."""
+    """Columns of numbers under their names."""
+    write_rows(path, chain([list(columns)], zip(*columns.values(), strict=True)))
+
+
+def write_rows(path: str | os.PathLike[str], rows: Iterable[Sequence[Any]]) -> None:
+    """NaN is an empty cell."""
     with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(cell, columns))
-        writer.writerows([x if x == x else "" for x in row] for row in zip(*columns.values(), strict=True))
+        csv.writer(file).writerows(
+            [cell(x) if type(x) is str else x if x == x else "" for x in row] for row in rows
+        )

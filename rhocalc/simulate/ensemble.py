@@ -1,32 +1,41 @@
-"""Running an experiment: its runs in fixed batches, on as many cores as help."""
+"""Running an experiment: its runs in fixed shares, on as many cores or machines as help."""
 
 from __future__ import annotations
 
 import math
-import os
 import secrets
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import takewhile
-from threading import Event
-from typing import Any
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from attrs import evolve
+from attrs import Factory, evolve, frozen
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import Probe, probes
 from rhocalc.calculus.printing import channel_text, indexed
 from rhocalc.calculus.terms import Term
-from rhocalc.interrupts import deferred_interrupt
+from rhocalc.errors import Source
 from rhocalc.logic.formulae import ANYTHING, Equal
 from rhocalc.network.network import Network
+from rhocalc.network.tables import Address
 from rhocalc.simulate.batch import Batch, Experiment, Hooks, simulate
-from rhocalc.simulate.results import Results
+from rhocalc.simulate.results import Heading, Results
 from rhocalc.simulate.run import Checkpoint
+from rhocalc.simulate.workers import Job, Stopping, cores, work_through
+from rhocalc.syntax.program import Program, elaborate
 from rhocalc.theory.keys import Assign, statements
 from rhocalc.theory.theory import Observable, Theory
 
+if TYPE_CHECKING:
+    from distributed import Client
+
+__all__ = ["Recipe", "Simulator", "Task", "cores", "experiment", "plastic_weights", "seed_of", "shares"]
+
+SHARES = 64
+_LARGEST_SHARE = 8192
+_BATCH_SAMPLES = 2**21
 _FEW = 12
 
 
@@ -44,7 +53,7 @@ def experiment(
     if until is not None and not start <= until < math.inf:
         raise ValueError(f"until must be a finite time from {start:g} on, not {until}")
     for name, value, least in (("steps", steps, 0), ("points", points, 1), ("runs", runs, 1)):
-        if value is not None and (value != int(value) or value < least):
+        if value is not None and not (least <= value < math.inf and value == int(value)):
             raise ValueError(f"{name} must be a whole number from {least} up, not {value}")
     if average_from is not None and not (until is not None and start <= average_from < until):
         raise ValueError("a time average needs an end (until), and must start before it")
@@ -74,94 +83,174 @@ def seed_of(rng: Any) -> int:
     return int(np.random.default_rng(rng).integers(2**53))
 
 
+def shares(runs: int) -> Iterator[range]:
+    """They do not depend on the workers, so neither does the rounding of a mean."""
+    size = min(-(-runs // SHARES), _LARGEST_SHARE)
+    yield range(1)  # alone, so that its last configuration can be shown
+    for first in range(1, runs, size):
+        yield range(first, min(first + size, runs))
+
+
+@frozen
+class Task:
+    """Some shares of an experiment, on the model with these further params."""
+
+    plan: Experiment
+    shares: tuple[range, ...]
+    keep: bool
+    params: Mapping[str, Any] = Factory(dict)
+    point: int = 0  # tasks of one point have the same params
+
+    @property
+    def runs(self) -> int:
+        return sum(map(len, self.shares))
+
+
 class Simulator:
     """A model's network at time 0, built once for any number of experiments."""
 
-    def __init__(self, theory: Theory, term: Term) -> None:
+    def __init__(self, theory: Theory, term: Term, recipe: Recipe | None = None) -> None:
         theory.require_classical()
+        self.recipe = recipe
         self.observables = theory.observables or (Observable("pending", (), Probe("count", "", (ANYTHING,))),)
         self._build(theory, term)
         if not theory.observables and self.closed and len(self.start.species) < 100:
             self.observables += _evident(self.start)
             self._build(theory, term)
 
+    @classmethod
+    def of(cls, program: Program) -> Simulator:
+        """One that other processes can rebuild, and so help."""
+        return cls(program.theory, program.term, Recipe.of(program))
+
     def _build(self, theory: Theory, term: Term) -> None:
         self.start = Network.start(theory, term, probes(tuple([one.value for one in self.observables])))
         self.closed = self.start.anticipate()
 
-    def results(self, plan: Experiment, keep: bool) -> Results:
+    @cached_property
+    def _titles(self) -> tuple[tuple[Heading, ...], list[str]]:
+        return tuple(map(Heading.of, self.observables)), [key.name for key in self.start.theory.all_keys]
+
+    def results(self, plan: Experiment, keep: bool, first: int = 0) -> Results:
         size = len(self.observables) * (2 if plan.until is None else plan.points)
         limits.within(
             size * (plan.runs if keep else 1), limits.SAMPLES, "samples (runs x points x observables)"
         )
-        return Results(plan, self.observables, [key.name for key in self.start.theory.all_keys], keep)
-
-    def batches(self, plan: Experiment) -> Iterator[range]:
-        """They do not depend on the number of workers, so neither does the rounding of a mean."""
-        size = max(1, min(plan.runs // 32, 8192, 2**21 // (len(self.observables) * plan.points + 64)))
-        yield range(1)  # alone, so that its last configuration can be shown
-        for first in range(1, plan.runs, size):
-            yield range(first, min(first + size, plan.runs))
+        return Results(plan, *self._titles, keep, first)
 
     def batch(self, plan: Experiment, runs: range, hooks: Hooks) -> Batch:
         return simulate(self.start, self.observables, plan, runs, hooks)
 
+    def perform(self, task: Task, hooks: Hooks) -> list[Results]:
+        """Each share's results, from batches small enough to hold."""
+        size = max(1, _BATCH_SAMPLES // (len(self.observables) * (task.plan.points + 64)))
+        found: list[Results] = []
+        for share in task.shares:
+            found.append(part := self.results(task.plan, task.keep, share.start))
+            for skipped in range(0, len(share), size):
+                if share[skipped] and (hooks.stopping() or part.runs < skipped):
+                    return found
+                part.add(self.batch(task.plan, share[skipped : skipped + size], hooks))
+        return found
+
     def run(
-        self, plan: Experiment, jobs: int | None = None, keep: bool = False, hooks: Hooks | None = None
+        self,
+        plan: Experiment,
+        jobs: int | None = None,
+        keep: bool = False,
+        hooks: Hooks | None = None,
+        client: Client | None = None,
+        first: Callable[[Experiment, Hooks], Batch] | None = None,
     ) -> Results:
-        """Ctrl-C ends it early, with `interrupted` set in the results."""
-        results, hooks = self.results(plan, keep), hooks or Hooks()
-        workers = (
-            min(jobs or cores(), plan.runs) if self.closed and not (hooks.events or hooks.printed) else 1
-        )
-        with deferred_interrupt() as interrupted:
-            hooks = evolve(hooks, stopping=interrupted.is_set)
-            for batch in _in_order(
-                lambda runs: self.batch(plan, runs, hooks), self.batches(plan), workers, interrupted
-            ):
-                results.add(batch)
-        results.interrupted |= results.runs < plan.runs
+        """Ctrl-C ends it early, with `interrupted` set in the results.
+
+        Run 0 is always made in this process, by `first` if that is given.
+        """
+        results, given = self.results(plan, keep), hooks or Hooks()
+        watched = bool(given.events or given.printed)
+        if client and plan.runs > 1 and (watched or not self.recipe):
+            raise ValueError("events cannot be recorded on a cluster" if watched else "use Simulator.of")
+
+        def here(task: Task, stopping: Stopping) -> list[Results]:
+            own = evolve(given, stopping=stopping)
+            if not first or task.shares[0].start:
+                return self.perform(task, own)
+            part = self.results(plan, keep)
+            part.add(first(plan, own))
+            return [part]
+
+        def deliver(task: Task, parts: list[Results], elsewhere: bool) -> None:
+            given.progress(task.runs * elsewhere)
+            for part in parts:
+                results.merge(part)
+
+        tasks = (Task(plan, (share,), keep) for share in shares(plan.runs))
+        # A network that grows keeps Python busy, so threads would only take turns.
+        elsewhere = self.recipe if client or not self.closed else None
+        lanes = 1 if watched or not (self.closed or elsewhere) else plan.runs
+        job = Job(here, elsewhere, deliver, given.stopping, rehearsal=Task(plan, (), keep))
+        work_through(job, tasks, lanes, jobs, client, first_here=True)
         return results
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+@frozen(eq=False)
+class Recipe:
+    """All that another process needs to rebuild a model, and so to perform a task on it."""
+
+    source: Source
+    folder: Path
+    overrides: Mapping[str, Any]
+    files: Mapping[str, Source]
+    token: str = Factory(secrets.token_hex)
+
+    @classmethod
+    def of(cls, program: Program) -> Recipe:
+        return cls(program.sources[-1], program.scope.folder, program.overrides, program.files)
+
+    def simulator(self, params: Mapping[str, Any]) -> Simulator:
+        from rhocalc.theory.admissibility import require
+
+        program = elaborate(self.source, self.folder, {**self.overrides, **params}, self.files)
+        if params:  # they may change which redexes a key claims
+            require(program.theory)
+        return Simulator(program.theory, program.term)
+
+    def perform(self, task: Task, hooks: Hooks, latest: dict[object, Simulator]) -> list[Results]:
+        """`latest` holds the last simulator, since the next task is likely to need it too."""
+        with _BUILDING:
+            if (simulator := latest.get((self.token, task.point))) is None:
+                latest.clear()
+                simulator = latest[self.token, task.point] = self.simulator(task.params)
+        parts = simulator.perform(task, hooks)
+        for part in parts:
+            part.final = None
+        return parts
+
+    def __call__(self, task: Task, stopping: Stopping) -> list[Results]:
+        return self.perform(task, Hooks(stopping=stopping), _LATEST)
 
 
-def _in_order(
-    work: Callable[[range], Batch], batches: Iterator[range], workers: int, stop: Event
-) -> Iterator[Batch]:
-    batches = takewhile(lambda runs: runs.start == 0 or not stop.is_set(), batches)
-    if workers == 1:
-        yield from map(work, batches)
-        return
-    pending: deque[Future[Batch]] = deque()
-    with ThreadPoolExecutor(workers) as pool:
-        try:
-            for runs in batches:
-                pending.append(pool.submit(work, runs))
-                if len(pending) > 2 * workers:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        except BaseException:
-            stop.set()
-            raise
+_BUILDING = threading.Lock()
+_LATEST: dict[object, Simulator] = {}  # a worker's
 
 
-def _evident(net: Network) -> tuple[Observable, ...]:
-    """For a small model that observes nothing: each channel, and each weight that an update writes."""
+def plastic_weights(net: Network) -> list[Address]:
+    """The entries so far of each weight table that some update writes."""
     written = {
         step.target.subject
         for key in net.routine.plans
         for step in statements(key.update)
         if type(step) is Assign
     }
-    weights = [a for a in net.entries if a[0] in written and not net.theory.tables[a[0]].is_trace]
+    return [a for a in net.entries if a[0] in written and not net.theory.tables[a[0]].is_trace]
+
+
+def _evident(net: Network) -> tuple[Observable, ...]:
+    """For a small model that observes nothing: each channel, and each weight that an update writes."""
     found = [Observable(f"count({channel_text(c)})", (), Probe("count", "", (Equal(c),))) for c in net.offers]
     moving = [
         Observable(indexed(a[0], a[1:]), (), Probe("weight", a[0], a[1:]))
-        for a in weights
+        for a in plastic_weights(net)
         if a != ("pending",)
     ]
     return (*(found if 1 < len(found) <= _FEW else ()), *(moving if len(moving) <= _FEW else ()))

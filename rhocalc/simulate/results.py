@@ -1,91 +1,154 @@
-"""What an experiment found. Batches are merged as they arrive, in order."""
+"""What an experiment found. It holds no terms, so it can cross to another process or be stored."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from attrs import define
+from numpy.typing import NDArray
 
+from rhocalc.calculus.printing import brief
+from rhocalc.calculus.terms import Term
 from rhocalc.network.frame import Column
+from rhocalc.network.machine import FIRST_KEY
 from rhocalc.simulate import loop
 from rhocalc.simulate.batch import Batch, Experiment
 from rhocalc.simulate.run import STOPS, Run
+from rhocalc.syntax.foreign import to_python
 from rhocalc.theory.theory import Observable
 
 _FEW_RUNS = 16
+MOMENTS = ("samples", "ends", "means", "variances", "correlations")
+
+Label = int | float | str
 
 
+def label_of(index: Term) -> Label:
+    plain = to_python(index)
+    return plain if isinstance(plain, int | float | str) else brief(index, 1000)
+
+
+class Heading(NamedTuple):
+    """What an observable is called."""
+
+    name: str
+    family: str
+    axes: tuple[str, ...]
+    labels: tuple[Label, ...]
+
+    @classmethod
+    def of(cls, observable: Observable) -> Heading:
+        labels = tuple(map(label_of, observable.indices))
+        return cls(observable.name, observable.family, observable.axes, labels)
+
+
+class Runs(NamedTuple):
+    """Some runs, one by one."""
+
+    values: Column  # by run, time and observable
+    stop: NDArray[np.int64]
+    events: NDArray[np.int64]
+    end: Column
+
+
+@define
 class Moments:
     """A running mean and sum of squared deviations, by Chan's merge."""
 
-    def __init__(self) -> None:
-        self.count = 0
-        self.mean: Any = np.nan
-        self._squares: Any = 0.0
+    count: int = 0
+    mean: Any = np.nan
+    squares: Any = 0.0
 
     def add(self, values: Column) -> None:
         # Taken about the first run, so that equal values have exactly that mean and no spread.
         with np.errstate(invalid="ignore"):
-            mean = np.where(np.isinf(values[0]), values.mean(0), values[0] + (values - values[0]).mean(0))
-            squares, total = ((values - mean) ** 2).sum(0), self.count + len(values)
-            if self.count:
-                squares += self._squares + (mean - self.mean) ** 2 * (self.count * len(values) / total)
-                mean = np.where(
-                    mean == self.mean, mean, self.mean + (mean - self.mean) * (len(values) / total)
-                )
-        self.count, self.mean, self._squares = total, mean, squares
+            origin = np.where(np.isfinite(values[0]), values[0], 0.0)
+            deviations = values - origin
+            offset = deviations.mean(0)
+            deviations -= offset
+            self.merge(Moments(len(values), origin + offset, np.square(deviations, out=deviations).sum(0)))
+
+    def merge(self, other: Moments) -> None:
+        if not self.count:
+            self.count, self.mean, self.squares = other.count, other.mean, other.squares
+        elif other.count:
+            with np.errstate(invalid="ignore"):
+                gap, share = other.mean - self.mean, other.count / (self.count + other.count)
+                self.squares = self.squares + other.squares + gap**2 * (self.count * share)
+                self.mean = self.mean + np.where(np.isfinite(gap), gap * share, other.mean)
+            self.count += other.count
 
     @property
     def sd(self) -> Any:
-        return np.sqrt(self._squares / max(1, self.count - 1))
+        return np.sqrt(self.squares / max(1, self.count - 1))
 
 
 class Results:
-    """With `keep`, it holds every run's samples too. Otherwise its size does not depend on the number of runs."""
+    """Consecutive runs from `first` on. Without `keep`, its size does not depend on how many they are."""
 
     def __init__(
-        self, experiment: Experiment, observables: tuple[Observable, ...], keys: list[str], keep: bool
+        self,
+        experiment: Experiment,
+        headings: tuple[Heading, ...],
+        keys: list[str],
+        keep: bool,
+        first: int = 0,
     ) -> None:
         self.experiment = experiment
-        self.observables = observables
+        self.headings = headings
         self.keys = keys
-        self.kept: list[Batch] | None = [] if keep else None
+        self.first = first
+        self.kept: list[Runs] | None = [] if keep else None
         self.samples = Moments()  # by time and observable
         self.ends = Moments()
+        self.means = Moments()  # of each run's time averages
+        self.variances = Moments()
+        self.correlations = Moments()
         self.stops: Counter[str] = Counter()
         self.events = 0
         self.fired = np.zeros(len(keys))
         self.output: list[str] = []
-        self.final: Run | None = None  # as the first run ended
-        self.interrupted = False
-        self._averages = Moments()
-        self._variances = Moments()
-        self._correlations = Moments()
+        self.final: Run | None = None  # as run 0 ended, in the process that ran it
+        self._early: dict[int, Results] = {}
 
     def add(self, batch: Batch) -> None:
-        finished = batch.stop != loop.UNFINISHED
-        self.interrupted |= not finished.all()
-        if not finished.any() and not self.samples.count:
-            finished[0] = True  # all that there is to show
-        if not finished.any():
+        """A run that was cut short is left out, unless it is run 0 and so all that there is to show."""
+        count = int((batch.stop != loop.UNFINISHED).sum()) or int(self.first + self.runs == 0)
+        if not count:
             return
-        if not finished.all():
-            values, stop, events, end = (column[finished] for column in batch[:4])
-            averages = None if batch.batches is None else batch.batches[finished]
-            batch = batch._replace(values=values, stop=stop, events=events, end=end, batches=averages)
-        self.samples.add(batch.values)
-        self.ends.add(batch.end)
-        self.stops.update({STOPS[code]: int(n) for code, n in enumerate(np.bincount(batch.stop)) if n})
-        self.events += int(batch.events.sum())
+        runs = Runs(batch.values[:count], batch.stop[:count], batch.events[:count], batch.end[:count])
+        self.samples.add(runs.values)
+        self.ends.add(runs.end)
+        self.stops.update({STOPS[code]: int(n) for code, n in enumerate(np.bincount(runs.stop)) if n})
+        self.events += int(runs.events.sum())
         self.fired += batch.fired
+        if count < len(batch.stop) and batch.final:
+            self.fired -= batch.final.net.machine.value[FIRST_KEY : FIRST_KEY + len(self.keys)]
         self.output += batch.output
-        self.final = self.final or batch.final
+        if self.first == 0:
+            self.final = batch.final
         if batch.batches is not None:
-            self._add_averages(batch.batches)
+            self._add_averages(batch.batches[:count])
         if self.kept is not None:
-            self.kept.append(batch._replace(final=None))
+            self.kept.append(runs)
+
+    def merge(self, other: Results) -> None:
+        """Take in further runs. Early ones wait their turn, so that rounding does not depend on timing."""
+        self._early[other.first] = other
+        while STOPS[loop.UNFINISHED] not in self.stops and self.first + self.runs in self._early:
+            part = self._early.pop(self.first + self.runs)
+            for name in MOMENTS:
+                getattr(self, name).merge(getattr(part, name))
+            self.stops.update(part.stops)
+            self.events += part.events
+            self.fired += part.fired
+            self.output += part.output
+            self.final = self.final or part.final
+            if self.kept is not None:
+                self.kept += part.kept or []
 
     def _add_averages(self, batches: Column) -> None:
         """The method of batch means, on 16 batches. The 64 finer ones show whether those are independent."""
@@ -95,17 +158,27 @@ class Results:
         coarse = deviations.reshape(len(batches), 16, -1, batches.shape[2]).mean(2)
         squares = (deviations**2).sum(1)
         lagged = (deviations[:, 1:] * deviations[:, :-1]).sum(1)
-        self._averages.add(means)
-        self._variances.add(coarse.var(1, ddof=1) / 16)
-        self._correlations.add(np.divide(lagged, squares, out=np.zeros_like(lagged), where=squares > 0))
+        self.means.add(means)
+        self.variances.add(coarse.var(1, ddof=1) / 16)
+        self.correlations.add(np.divide(lagged, squares, out=np.zeros_like(lagged), where=squares > 0))
 
     @property
     def names(self) -> list[str]:
-        return [observable.name for observable in self.observables]
+        return [heading.name for heading in self.headings]
 
     @property
     def runs(self) -> int:
         return self.samples.count
+
+    @property
+    def interrupted(self) -> bool:
+        return self.runs < self.experiment.runs or STOPS[loop.UNFINISHED] in self.stops
+
+    def each_run(self) -> Runs:
+        assert self.kept
+        return (
+            self.kept[0] if len(self.kept) == 1 else Runs(*map(np.concatenate, zip(*self.kept, strict=True)))
+        )
 
     @property
     def stop(self) -> str:
@@ -119,17 +192,17 @@ class Results:
         return [grid[0], float(self.ends.mean)] if self.experiment.until is None else grid
 
     def averages(self) -> dict[str, tuple[float, float, bool]]:
-        """Each observable's time average, its standard error, and whether the run was long enough to trust that."""
-        if not self._averages.count:
+        """Each observable's time average, its standard error, and whether the run was long enough."""
+        if not self.means.count:
             return {}
-        runs = self._averages.count
-        across, within = self._averages.sd / np.sqrt(runs), np.sqrt(self._variances.mean / runs)
+        runs = self.means.count
+        across, within = self.means.sd / np.sqrt(runs), np.sqrt(self.variances.mean / runs)
         errors = across if runs >= _FEW_RUNS else np.maximum(across, within)
-        settled = (self._correlations.mean < 0.5) & np.isfinite(errors)
+        settled = (self.correlations.mean < 0.5) & np.isfinite(errors)
         return dict(
             zip(
                 self.names,
-                zip(self._averages.mean.tolist(), errors.tolist(), settled.tolist(), strict=True),
+                zip(self.means.mean.tolist(), errors.tolist(), settled.tolist(), strict=True),
                 strict=True,
             )
         )
@@ -157,7 +230,7 @@ class Results:
             "events": self.events,
             "fired": dict(zip(self.keys, map(int, self.fired), strict=True)),
             "stop": self.stop,
-            "seed": self.experiment.seed,
+            "seed": None if self.experiment.resumed else self.experiment.seed,
             "output": self.output,
         }
         if averages := self.averages():
