@@ -92,7 +92,9 @@ def _structure(program: Program) -> Iterator[tuple[str, tuple[Any, ...], Place |
     yield "the term", (program.term,), None
     for key in theory.all_keys:
         yield f"what {key.name} claims or costs", (key.formula, key.where, key.costs), key.place
-    for namespace, *_, place in (*theory.capacities, *theory.geometries):
+    for capacity in theory.capacities:
+        yield "this namespace", (capacity.namespace,), capacity.place
+    for namespace, _, place in theory.geometries:
         yield "this namespace", (namespace,), place
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from rhocalc.exact.numbering import FULL, number, tag_of
+from rhocalc.exact.numbering import FULL, number, prefetch_row, tag_of
 from rhocalc.exact.packing import (
     MOST_FIELDS,
     TAIL,
@@ -23,7 +23,8 @@ from rhocalc.network.propensity import propensity
 
 # Why the kernel returns. It then stands before a state, with that state loaded, and can start on it again.
 PAUSED, ATTEND, BAD_UPDATE, OVERFLOW, WIDEN, STATES_FULL, NODES_FULL, LEVELS_FULL = range(8)
-STAMPS = 4096
+STAMPS = 1024
+GROUP = 32
 
 
 @struct
@@ -41,22 +42,23 @@ class Expansion(Struct):
     earlier: Ints  # by reaction, the one before it on its cell
     standing: Ints  # the cells with reactions that are present at first
     standings: int
+    arrived: Ints  # the other species that have a field
+    arrivals: int
     span: Ints  # by reaction: where in `moved` it starts, where its tallies start, and where it ends
     moved: Ints  # the cells that a firing may change: species and weights, descending, and then tallies
 
-    # The state in hand.
-    enabled: int
+    # The group in hand.
     saved: Floats
     stack: Longs  # (cell, code) of the tail that is being rebuilt
     successor: Longs
     tag: Longs
-    stamp: Ints  # by the low bits of a target, the last edge to such a one
+    stamp: Ints  # by the low bits of a target, the last state with an edge to such a one
 
     # The rows found since Python last took them.
     rows: int
     most_rows: int
     edges: int
-    most_edges: int  # there is room for one more row after these
+    most_edges: int  # there is room for one more group after these
     ends: Longs
     loops: Bytes  # whether a firing changes nothing
     targets: Ints
@@ -66,51 +68,58 @@ class Expansion(Struct):
 
 @kernel
 def expand(e: Expansion) -> int:
-    p = e.packing
+    """Successors wait in a small group to be numbered, so that their trips to memory overlap."""
+    p, status = e.packing, PAUSED
     while e.state < p.states.size and e.rows < e.most_rows and e.edges < e.most_edges and e.effort > 0:
-        hashed = load(p, e.machine.value, e.state)
-        _enable(e)
-        for n in range(e.enabled):
-            status = _fire(e, n, hashed)
-            if status != PAUSED:
-                return status
-        if not _record(e):
+        ahead, waiting, most = 0, 0, min(p.states.size - e.state, e.most_rows - e.rows)
+        while ahead < most and waiting < GROUP and status == PAUSED:
+            state = e.state + ahead
+            hashed = load(p, e.machine.value, state)
+            end = _enable(e, e.edges + waiting) - e.edges
+            while waiting < end and status == PAUSED:
+                status = _fire(e, state, waiting, hashed)
+                waiting += 1
+            e.ends[e.rows + ahead] = end
+            ahead += int(status == PAUSED)
+        if not _record(e, ahead):
             return STATES_FULL
-        e.state += 1
-    return PAUSED
+        if status != PAUSED:
+            break
+    return status
 
 
 @inline
-def _enable(e: Expansion) -> None:
-    """List the reactions of positive propensity, after the edges so far."""
+def _enable(e: Expansion, end: int) -> int:
+    """List the reactions of positive propensity from `end` on, and give the new end."""
     p = e.packing
-    e.enabled = 0
     for n in range(e.standings):
-        _enable_on(e, e.standing[n])
-    for field in range(1, p.fields):
-        if p.code[field] != 0 and p.first[p.cell[field]] == 0:
-            _enable_on(e, p.cell[field])
+        end = _enable_on(e, e.standing[n], end)
+    for n in range(e.arrivals):
+        end = _enable_on(e, e.arrived[n], end)
     node = p.code[TAIL]
     while node != 0:
         if p.first[node_cell(p, node)] == 0:
-            _enable_on(e, node_cell(p, node))
+            end = _enable_on(e, node_cell(p, node), end)
         node = node_next(p, node)
+    e.effort -= e.standings + e.arrivals
+    return end
 
 
 @inline
-def _enable_on(e: Expansion, cell: int) -> None:
+def _enable_on(e: Expansion, cell: int, end: int) -> int:
     reaction = e.hanging[cell] if e.machine.value[cell] != 0 else -1
     while reaction >= 0:
         rate = propensity(e.machine, reaction)
-        e.reactions[e.edges + e.enabled], e.rates[e.edges + e.enabled] = reaction, rate
-        e.enabled += int(rate > 0)
+        e.reactions[end], e.rates[end] = reaction, rate
+        end += int(rate > 0)
         e.effort -= 1
         reaction = e.earlier[reaction]
+    return end
 
 
 @inline
-def _fire(e: Expansion, n: int, hashed: int) -> int:
-    """Fire the nth enabled reaction, pack what it leads to, and undo it."""
+def _fire(e: Expansion, state: int, n: int, hashed: int) -> int:
+    """Fire the nth reaction of the group, pack what it leads to, and undo it."""
     m, reaction = e.machine, e.reactions[e.edges + n]
     e.culprit = reaction
     if e.rates[e.edges + n] == math.inf or ready(m, m.effect, reaction) != FIRED:
@@ -127,14 +136,14 @@ def _fire(e: Expansion, n: int, hashed: int) -> int:
         return BAD_UPDATE
     if status == TOO_MANY:
         return OVERFLOW
-    return _pack(e, n, hashed, first, tallies)
+    return _pack(e, state, n, hashed, first, tallies)
 
 
 @inline
-def _pack(e: Expansion, n: int, hashed: int, first: int, last: int) -> int:
+def _pack(e: Expansion, state: int, n: int, hashed: int, first: int, last: int) -> int:
     p, width = e.packing, e.packing.states.width
     for place in range(width):
-        e.successor[n * width + place] = p.states.rows[e.state * width + place]
+        e.successor[n * width + place] = p.states.rows[state * width + place]
     node, depth = p.code[TAIL], 0
     for at in range(first, last):
         cell = e.moved[at]
@@ -179,32 +188,38 @@ def _put(e: Expansion, n: int, field: int, code: int, hashed: int) -> int:
 
 
 @inline
-def _record(e: Expansion) -> bool:
-    """Number the successors, and close the row."""
-    states, start = e.packing.states, e.edges
-    end, loops = start, 0
-    for n in range(e.enabled):
-        target = number(states, e.successor, n * states.width, e.tag[n])
-        if target == FULL:
-            return False
-        rate, at = e.rates[start + n], end
-        if e.merges:
-            if target == e.state:
+def _record(e: Expansion, rows: int) -> bool:
+    """Number the group's successors, and close its rows."""
+    states, base, first = e.packing.states, e.edges, 0
+    for n in range(e.ends[e.rows + rows - 1] if rows > 0 else 0):
+        prefetch_row(states, e.tag[n])
+    for _ in range(rows):
+        start, end, last, loops = e.edges, e.edges, e.ends[e.rows], 0
+        for n in range(first, last):
+            target = number(states, e.successor, n * states.width, e.tag[n])
+            if target == FULL:
+                return False
+            e.reactions[end] = e.reactions[base + n]
+            if e.merges and target == e.state:
                 loops = 1
-                continue
-            if start <= e.stamp[target & (STAMPS - 1)] < end:
-                at = start
-                while at < end and e.targets[at] != target:
-                    at += 1
-            e.stamp[target & (STAMPS - 1)] = at
-        if at < end:
-            e.rates[at] += rate
-        else:
-            e.targets[at], e.rates[at] = target, rate
-            end += 1
-    e.edges, e.ends[e.rows], e.loops[e.rows] = end, end, loops
-    e.rows += 1
+            else:
+                end = _add_edge(e, start, end, target, e.rates[base + n])
+        e.edges, e.ends[e.rows], e.loops[e.rows], first = end, end, loops, last
+        e.rows += 1
+        e.state += 1
     return True
+
+
+@inline
+def _add_edge(e: Expansion, start: int, end: int, target: int, rate: float) -> int:
+    stamp = target & (STAMPS - 1)
+    if e.merges and e.stamp[stamp] == e.state:
+        for at in range(start, end):
+            if e.targets[at] == target:
+                e.rates[at] += rate
+                return end
+    e.targets[end], e.rates[end], e.stamp[stamp] = target, rate, e.state
+    return end + 1
 
 
 EXPAND = Native(expand, "the explorer")

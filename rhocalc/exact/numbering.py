@@ -3,7 +3,7 @@
 import numpy as np
 
 from rhocalc.native.kernel import Native, inline, kernel
-from rhocalc.native.primitives import word
+from rhocalc.native.primitives import prefetch, word
 from rhocalc.native.struct import Longs, Struct, struct
 
 FULL = -1
@@ -35,6 +35,12 @@ def tag_of(hashed: int) -> int:
     bits = word(hashed)
     bits = word((bits ^ (bits >> word(32))) * word(0x9E3779B97F4A7C15))
     return int(np.int64(bits >> word(33)))
+
+
+@inline
+def prefetch_row(known: Numbering, tag: int) -> None:
+    """Start loading the row that `number` will compare first."""
+    prefetch(known.rows, ((known.table[tag >> known.shift] & _LOW) - 1) * known.width)
 
 
 @inline

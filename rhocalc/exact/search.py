@@ -14,7 +14,7 @@ from rhocalc.errors import RhoError
 from rhocalc.exact import expansion
 from rhocalc.exact.chain import Mask, Vector
 from rhocalc.exact.configurations import Configurations
-from rhocalc.exact.expansion import EXPAND, STAMPS, Expansion
+from rhocalc.exact.expansion import EXPAND, GROUP, STAMPS, Expansion
 from rhocalc.exact.growth import too_large
 from rhocalc.exact.numbering import enlarge
 from rhocalc.exact.packing import enlarge_levels, packing, widen
@@ -78,6 +78,9 @@ class Search:
         e, p = self.work, self.packing
         match status:
             case expansion.WIDEN:
+                if e.culprit and not (p.field_of[e.culprit] or p.first[e.culprit] or p.is_weight[e.culprit]):
+                    e.arrived.append(e.culprit)
+                    e.arrivals += 1
                 widen(p, e.culprit, e.wanted)
                 self._make_room()
             case expansion.STATES_FULL if p.states.size >= self.max_states:
@@ -160,7 +163,7 @@ class Search:
 
     def _make_room(self) -> None:
         """For a state in which every reaction is enabled."""
-        e, most = self.work, len(self.net.reactions) + 1
+        e, most = self.work, len(self.net.reactions) + GROUP
         if len(e.tag) < most:
             e.tag = np.zeros(2 * most, np.int64)
             for name, dtype in (("targets", np.int32), ("rates", np.float64), ("reactions", np.int32)):

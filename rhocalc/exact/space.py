@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from array import array
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from rhocalc.calculus.expressions import Probe, probes
 from rhocalc.calculus.processes import After
 from rhocalc.calculus.terms import Compound, Term
 from rhocalc.errors import Place, RhoError
-from rhocalc.exact.chain import Chain, Progress, Vector, silent
+from rhocalc.exact.chain import Chain, Mask, Progress, Vector, silent
 from rhocalc.exact.growth import too_large
 from rhocalc.exact.numbering import MOST_ROWS
 from rhocalc.exact.replacements import add_replacement
@@ -33,6 +32,24 @@ class Edges(NamedTuple):
     targets: NDArray[np.int32]
     rates: Vector
     reactions: NDArray[np.int32]  # positions in `net.reactions`
+
+
+class _Column:
+    """A growing array. Room that is never written takes no memory, so it is generous."""
+
+    def __init__(self, dtype: type) -> None:
+        self.room: NDArray[Any] = np.empty(0, dtype)
+        self.size = 0
+
+    def extend(self, more: NDArray[Any]) -> None:
+        end = self.size + len(more)
+        if end > len(self.room):
+            kept, self.room = self.filled(), np.empty(end * (8 if end < 2**24 else 2), self.room.dtype)
+            self.room[: self.size] = kept
+        self.room[self.size : end], self.size = more, end
+
+    def filled(self) -> NDArray[Any]:
+        return self.room[: self.size]
 
 
 class StateSpace:
@@ -60,19 +77,19 @@ class StateSpace:
         self._search = Search(self.net, max_states)
         self.configurations = self._search.configurations
         most = MAX_TRANSITIONS * max(max_states, MAX_STATES) // MAX_STATES
-        # These grow in place, so that the chain is never held twice.
-        starts, loops, targets, rates = array("q", [0]), array("B"), array("i"), array("d")
+        starts, loops, targets, rates = (_Column(dtype) for dtype in (np.int64, bool, np.int32, float))
+        starts.extend(np.zeros(1))
         for batch in self._search.batches(merges=True):
-            starts.frombytes((batch.ends + len(targets)).data.cast("B"))
-            loops.frombytes(batch.loops.view(np.uint8).data)
-            targets.frombytes(batch.targets.data.cast("B"))
-            rates.frombytes(batch.rates.data.cast("B"))
-            if len(targets) > most:
+            starts.extend(batch.ends + targets.size)
+            loops.extend(batch.loops)
+            targets.extend(batch.targets)
+            rates.extend(batch.rates)
+            if targets.size > most:
                 raise too_large(self.configurations, f"{most:,} transitions")
             found = len(self.configurations)
-            self.progress(f"exploring: {found:,} states", len(loops) / found)
-        self.chain = Chain(starts, targets, rates)
-        self.loops = np.frombuffer(loops, bool)  # the states in which some firing changes nothing
+            self.progress(f"exploring: {found:,} states", loops.size / found)
+        self.chain = Chain(starts.filled(), targets.filled(), rates.filled())
+        self.loops: Mask = loops.filled()  # the states in which some firing changes nothing
 
     def edge_batches(self) -> Iterator[Edges]:
         """The edges in order of source, some at a time. They are found again, not stored."""

@@ -65,7 +65,7 @@ def dot(chain: Exploration) -> Iterator[str]:
 
 
 def draw(chain: Exploration, ax: Axes | Callable[..., Figure]) -> Axes:
-    """States stand in columns, by their distance from the first. In place of axes, give a maker of figures."""
+    """States stand in columns, by their distance from the first. `ax` may be a maker of figures."""
     limits.within(chain.states, MAX_DRAWN, "states to draw (write a .dot or a .graphml file)")
     built, captioned = graph(chain), chain.states <= _CAPTIONED
     layers = list(nx.bfs_layers(built, [0]))

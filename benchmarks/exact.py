@@ -1,0 +1,182 @@
+"""Exact analysis beside Storm's sparse engine, on each model and its twin in the PRISM language.
+
+    python benchmarks/exact.py [ring] [tandem] [plastic] [scale]
+
+Each side runs in a process of its own, so that its peak memory is its own. Times start from the source text
+and leave out imports and compilation. Storm keeps its default precision, 1e-6, as we do.
+"""
+
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+MODELS = Path(__file__).parent / "models"
+PATIENCE = 120  # seconds for the whole of one side; a stage that is cut short is reported as such
+
+
+class Twins(NamedTuple):
+    rho: str
+    prism: str  # with the label "asked"
+    asked: str
+    horizon: float
+
+
+def prism(variables, commands, asked):
+    lines = [*variables, *(f"<> {guard} -> {rate} : {update};" for guard, rate, update in commands)]
+    return "\n".join(["ctmc", "module twin", *lines, "endmodule", f'label "asked" = {asked};'])
+
+
+def ring(n=10):
+    moves = [
+        (f"x{i}>0 & x{j}<4", f"{1 + i / 4}*x{i}", f"(x{i}'=x{i}-1) & (x{j}'=x{j}+1)")
+        for i, j in zip(range(n), [*range(1, n), 0], strict=True)
+    ]
+    text = (MODELS / "ring.rho").read_text().replace("param n = 10", f"param n = {n}")
+    return Twins(text, prism([f"x{i} : [0..4] init 2;" for i in range(n)], moves, "x0=0"), "empty", 1)
+
+
+def tandem(c=400):
+    """Two queues in series: a long, narrow chain whose rates lie far apart."""
+    serve = "(a'=a-1) & (b'=b+1) & (late'=0)"
+    moves = [
+        (f"a<{c}", 4 * c, "(a'=a+1)"),
+        (f"a>0 & late=0 & b<{c}", 1.8, serve),
+        ("a>0 & late=0", 0.2, "(late'=1)"),
+        (f"a>0 & late=1 & b<{c}", 2, serve),
+        ("b>0", 4, "(b'=b-1)"),
+    ]
+    variables = [f"a : [0..{c}];", f"b : [0..{c}];", "late : [0..1];"]
+    text = f"""
+        channel source, first, second, early, late, slow;
+        key arrive = comm(source) {{ rate {4 * c}; }}
+        key quick = comm(first & early) {{ rate 1.8 / count(first); }}
+        key stall = comm(first & early & slow) {{ rate 0.2 / count(first); }}
+        key finish = comm(first & late) {{ rate 2 / count(first); }}
+        key depart = leak(second) {{ rate 4 / count(second); }}
+        default {{ rate 0; }}
+        capacity first <= {c};
+        capacity second <= {c};
+        source!!() | slow!!() | early!() | for (_ <= source) {{ first!() }}
+        | for (_ <= first & _ <= early ; _ <= first & _ <= late) {{ second!() | early!() }}
+        | for (_ <= first & _ <= early & _ <= slow) {{ first!() | late!() }}
+    """
+    return Twins(text, prism(variables, moves, "b=0"), "count(second) == 0", 0.5)
+
+
+def plastic(n=8, spikes=4):
+    """Spikes circle a ring. A transmission strengthens its synapse and weakens the one opposite."""
+    moves = []
+    for i in range(n):
+        j, k = (i + 1) % n, (i + n // 2 - 1) % n
+        update = f"(x{i}'=x{i}-1) & (x{j}'=x{j}+1) & (w{i}'=min(5,w{i}+1)) & (w{k}'=max(1,w{k}-1))"
+        moves.append((f"x{i}>0 & x{j}<{spikes}", f"0.5*w{i}*x{i}", update))
+    variables = [f"x{i} : [0..{spikes}] init {spikes * (i == 0)}; w{i} : [1..5] init 2;" for i in range(n)]
+    text = f"""
+        channel net;
+        weight w[i] = 1;
+        key syn[i] = comm(@[*net, i]) {{
+          rate w[i];
+          w[i] := min(2.5, w[i] + 0.5);
+          w[(i + {n // 2 - 1}) % {n}] := max(0.5, w[(i + {n // 2 - 1}) % {n}] - 0.5);
+        }}
+        default {{ rate 0; }}
+        par (i in range({n})) {{ for (_ <= @[*net, i]) {{ @[*net, (i + 1) % {n}]!() }} }} | {spikes} of @[*net, 0]!()
+    """
+    return Twins(text, prism(variables, moves, "w0>2"), "w[0] > 1", 2)
+
+
+def ours(twins):
+    import rhocalc
+
+    chain = rhocalc.parse(twins.rho).explore()
+    yield chain.states, chain.transitions
+    yield chain.solve(f"P=? [ F[{twins.horizon}, {twins.horizon}] {twins.asked} ]")
+    yield chain.solve(f"S=? [ {twins.asked} ]")
+
+
+def storm(twins):
+    """The transient query is F[t, t], since Storm's R=? [ I=t ] can give the value at 2t."""
+    import stormpy
+
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "twin.prism")
+        path.write_text(twins.prism)
+        model = stormpy.build_model(stormpy.parse_prism_program(path))
+    yield model.nr_states, model.nr_transitions
+    for query in (f'P=? [ F[{twins.horizon}, {twins.horizon}] "asked" ]', 'S=? [ "asked" ]'):
+        result = stormpy.model_checking(model, stormpy.parse_properties(query)[0], only_initial_states=True)
+        yield result.get_value(model.initial_states[0])
+
+
+SHAPES = {"ring": (ring, 8), "tandem": (tandem, 40), "plastic": (plastic, 5)}  # with a size to warm up on
+
+
+def measure(side, name, *size):
+    """In the child: a small model first, which loads and compiles what the large one needs."""
+    shape, small = SHAPES[name]
+    stages = {"ours": ours, "storm": storm}[side]
+    if side == "ours":
+        from rhocalc.network import routine
+
+        routine.PATIENCE = 0
+    list(stages(shape(small)))
+    start = time.perf_counter()
+    for result in stages(shape(*map(int, size))):
+        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(json.dumps([time.perf_counter() - start, result, memory]), flush=True)
+        start = time.perf_counter()
+
+
+def apart(*arguments, patience=PATIENCE):
+    """The seconds, the result and the peak memory so far of each stage that ends in time."""
+    try:
+        call = [sys.executable, __file__, "--child", *arguments]
+        output = subprocess.run(call, stdout=subprocess.PIPE, check=True, timeout=patience).stdout
+    except subprocess.TimeoutExpired as stopped:
+        output = stopped.stdout or b""
+    return [json.loads(line) for line in output.splitlines() if line.startswith(b"[")]
+
+
+def compare(name):
+    apart("ours", name)  # compile first, so that the compiler's memory does not count
+    mine, theirs = apart("ours", name), apart("storm", name)
+    if mine[0][1] != theirs[0][1]:
+        raise SystemExit(f"{name}: the twins differ in size: {mine[0][1]} and {theirs[0][1]}")
+    print("\n{}: {:,} states, {:,} transitions".format(name, *mine[0][1]))
+    print(f"{'':12}{'rhocalc':>10}{'Storm':>10}{'ratio':>8}  answers")
+    for n, (stage, (seconds, answer, _)) in enumerate(
+        zip(("build", "transient", "long run"), mine, strict=True)
+    ):
+        row = f"{stage:12}{seconds:>8.2f} s"
+        if n >= len(theirs):
+            print(f"{row}   stopped at {PATIENCE} s in all  {answer:.9f}")
+            continue
+        answers = f"  {answer:.9f} and {theirs[n][1]:.9f}" if n else ""
+        print(f"{row}{theirs[n][0]:>8.2f} s{theirs[n][0] / seconds:>7.1f}x{answers}")
+    held, rival = mine[-1][2], theirs[-1][2]
+    print(f"{'peak memory':12}{held:>7.0f} MB{rival:>7.0f} MB{rival / held:>7.1f}x", flush=True)
+
+
+def scale():
+    (build, (states, transitions), built), transient, long_run = apart("ours", "ring", "12", patience=None)
+    print(
+        f"\nring of 12: {states:,} states, {transitions:,} transitions, built in {build:.1f} s and {built:.0f} MB"
+    )
+    print(f"transient {transient[0]:.1f} s, long run {long_run[0]:.1f} s, peak memory {long_run[2]:.0f} MB")
+
+
+def main():
+    if sys.argv[1:2] == ["--child"]:
+        measure(*sys.argv[2:])
+        return
+    for name in sys.argv[1:] or [*SHAPES, "scale"]:
+        scale() if name == "scale" else compare(name)
+
+
+if __name__ == "__main__":
+    main()
