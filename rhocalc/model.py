@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from rhocalc.errors import Source
-from rhocalc.interrupts import Interrupted
 from rhocalc.syntax.imports import locate
 from rhocalc.syntax.parser import read_source
 from rhocalc.syntax.program import Program, elaborate
 
 if TYPE_CHECKING:
+    import networkx as nx
     import xarray as xr
+    from distributed import Client
     from matplotlib.axes import Axes
 
     from rhocalc.report.check import Report
@@ -56,7 +57,7 @@ class Model:
     def simulator(self) -> Simulator:
         from rhocalc.simulate.ensemble import Simulator
 
-        return Simulator(self.admitted.theory, self.admitted.term)
+        return Simulator.of(self.admitted)
 
     def check(self) -> Report:
         """Decide whether the keys are admissible, and price the redexes of the first term."""
@@ -74,25 +75,52 @@ class Model:
         rng: Any = None,
         jobs: int | None = None,
         average_from: float | None = None,
+        keep: bool = True,
+        events: bool = False,
+        weights: bool = False,
+        client: Client | None = None,
     ) -> xr.Dataset:
         """Simulate, and give each observable by run and time. `rng` is a seed or a NumPy generator."""
-        from rhocalc.report.dataset import dataset
+        from rhocalc.report.dataset import simulated
         from rhocalc.simulate.ensemble import experiment
 
-        results = self.simulator.run(
-            experiment(until, steps, points, runs, rng, average_from), jobs, keep=True
+        plan = experiment(until, steps, points, runs, rng, average_from)
+        return simulated(
+            self.simulator, plan, jobs=jobs, keep=keep, events=events, weights=weights, client=client
         )
-        if results.interrupted:
-            raise Interrupted(dataset(results))
-        return dataset(results)
 
     def sweep(
-        self, grid: Mapping[str, Iterable[Any]], until: float | None = None, **settings: Any
+        self,
+        grid: Mapping[str, Iterable[Any]],
+        until: float | None = None,
+        *,
+        steps: int | None = None,
+        points: int = 101,
+        runs: int = 1,
+        rng: Any = None,
+        jobs: int | None = None,
+        average_from: float | None = None,
+        keep: bool = True,
+        store: str | os.PathLike[str] | None = None,
+        client: Client | None = None,
     ) -> xr.Dataset:
         """Run every combination of some params' values, into one labelled dataset."""
         from rhocalc.report.sweep import sweep
 
-        return sweep(self.program, grid, until, **settings)
+        return sweep(
+            self.program,
+            grid,
+            until,
+            steps=steps,
+            points=points,
+            runs=runs,
+            rng=rng,
+            jobs=jobs,
+            average_from=average_from,
+            keep=keep,
+            store=store,
+            client=client,
+        )
 
     def start(self, rng: Any = None) -> Stepper:
         """The first configuration, to be stepped by hand."""
@@ -100,11 +128,24 @@ class Model:
 
         return Stepper(self.admitted, rng)
 
-    def draw(self, ax: Axes | None = None, **settings: Any) -> Axes:
-        """The network, with synapses sized by weight."""
+    def draw(
+        self,
+        ax: Axes | None = None,
+        *,
+        by: Literal["weight", "rate"] = "weight",
+        layout: Literal["auto", "circle", "layers", "spring"] = "auto",
+        resume: str | os.PathLike[str] | None = None,
+    ) -> Axes:
+        """The network, with synapses sized by weight. `resume` names a saved state to draw."""
         from rhocalc.report.drawing import draw
 
-        return draw(self.admitted, ax, **settings)
+        return draw(self.admitted, ax, by=by, layout=layout, resume=resume)
+
+    def graph(self, resume: str | os.PathLike[str] | None = None) -> nx.MultiDiGraph[Any]:
+        """What `draw` draws, as a networkx graph."""
+        from rhocalc.report.wiring import wiring
+
+        return wiring(self.admitted, resume)
 
     def explore(self, max_states: int | None = None) -> Exploration:
         """The chain over the reachable configurations."""

@@ -14,6 +14,7 @@ from rhocalc.calculus.terms import (
     TRUE,
     Compound,
     Env,
+    Name,
     Naming,
     Pattern,
     Term,
@@ -30,6 +31,7 @@ from rhocalc.errors import Place, RhoError
 
 BUILTINS = FUNCTIONS | GRAPH_FUNCTIONS
 _MEANING = OPERATORS | {name: function for name, (function, _, _) in BUILTINS.items()}
+_ATOMS = frozenset({int, str, Name})
 _FAULTS = {
     ZeroDivisionError: "division by zero",
     OverflowError: "the result of {} is too large",
@@ -81,6 +83,10 @@ class Op(Expression):
             args.append(arg)
         if not closed:
             return Op(self.name, tuple(args), self.place)
+        if self.name == "list" and len(args) < 8 and READY in env and _ATOMS.issuperset(map(type, args)):
+            # A synapse's name is built by its sender and by its receiver, and one copy is enough.
+            name = tuple(args)
+            return env[READY].names.setdefault(name, name)
         try:
             return _MEANING[self.name](*args)
         except RhoError as error:

@@ -7,6 +7,7 @@ source has its own `Var`, so substitution cannot capture.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
 from weakref import WeakValueDictionary
 
@@ -144,10 +145,14 @@ class Pattern(Compound):
 
 
 class Budget:
-    """Counts what loops and macros unfold to in one evaluation."""
+    """One evaluation: how much its loops and macros have unfolded to, and results that it can share."""
 
     spent = 0
     last_call: tuple[tuple[Any, ...], Term] | None = None
+
+    @cached_property
+    def names(self) -> dict[Term, Term]:
+        return {}
 
     def spend(self, amount: int) -> None:
         self.spent += amount

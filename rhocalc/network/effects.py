@@ -114,8 +114,3 @@ def _write(outcome: Outcome, effects: array[int], index: int, first: list[Step],
     effects[4 * index], effects[4 * index + 1], effects[4 * index + 3] = outcome.finish(first, last)
     if outcome.lines:
         net.lines[effects is net.machine.arrival, index] = tuple(outcome.lines)
-
-
-def thaw(net: Tables, cell: int) -> None:
-    if cell in net.frozen:
-        net.thaw(cell)

@@ -60,7 +60,7 @@ def _match(net: Tables, cell: int) -> None:
     else:
         channels = {p.channel: None for p in parts if type(p) is Send and not is_private(p.channel)}
     for channel in channels:
-        net.offers[channel] = (cell, net.offers.get(channel))
+        net.offers[channel] = (cell, net.offers[channel]) if channel in net.offers else cell
     heard = set()  # a group on several of these channels is filled once
     for channel in channels:
         for host, receipt, arm, wide, _ in unchained(net.listeners.get(channel)):

@@ -7,45 +7,30 @@ import math
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import indexed
-from rhocalc.calculus.processes import Send
-from rhocalc.calculus.receipts import Arm, Receipt
 from rhocalc.calculus.terms import Compound, Name, Node, Private, Term, evaluate, free_in
 from rhocalc.calculus.values import as_float, number, wrong
 from rhocalc.errors import RhoError
 from rhocalc.logic.formulae import Formula
 from rhocalc.logic.index import ChannelIndex
 from rhocalc.network.machine import ARRIVED, END, FIRST_KEY, ONE, STATE_ARRAYS, UNRESOLVED, Machine
+from rhocalc.network.reactions import Reaction as Reaction
+from rhocalc.network.reactions import Reactions
 from rhocalc.network.routine import Routine
-from rhocalc.theory.keys import Key
 from rhocalc.theory.lattice import denominator_of
 from rhocalc.theory.theory import Intervention, Theory
 
 Step: TypeAlias = tuple[int, int, int]
 Address: TypeAlias = tuple[Any, ...]  # a table's name, then the indices of one entry
-Chain: TypeAlias = (
-    tuple[Any, ...] | None
-)  # (item..., earlier chain): it grows at no cost, and copies can share it
-
+# (item..., earlier chain), which grows at no cost and which copies can share. A lone cell may stand bare.
+Chain: TypeAlias = tuple[Any, ...] | int | None
 Feeds: TypeAlias = tuple[tuple[int, int], ...]  # (tally, what one instance of a species adds to it)
 
 LARGEST_LATTICE = 2**48
-
-
-class Reaction(NamedTuple):
-    """A shape of redex. Each *slot* holds one instance of a species, and the receipt is in the first."""
-
-    key: Key
-    indices: tuple[Term, ...]
-    species: tuple[int, ...]  # the cell of each slot
-    receipt: Receipt | None  # None for a leak
-    arm: Arm | None
-    messages: tuple[Send, ...]  # one for each bind
-    share: float  # how many redexes one choice of instances makes
 
 
 class Tables:
@@ -83,7 +68,7 @@ class Tables:
         self.unmatched: list[int] = []  # species whose redexes have yet to be found
         self.offers: dict[Term, Chain] = {}  # by channel: (species)
         self.listeners: dict[Term, Chain] = {}  # by channel: (species, receipt, arm)
-        self.reactions: list[Reaction] = []
+        self.reactions = Reactions(self.meaning)
         self.arrivals: list[Term | Intervention] = []
         self.arrival_of: dict[Term, int] = {}
         self.loops: dict[tuple[Any, ...], Any] = {}  # operands that reactions share
@@ -127,6 +112,7 @@ class Tables:
             for name, table in vars(self).items():
                 if isinstance(table, list | dict | set | array):
                     setattr(self, name, copy.copy(table))
+            self.reactions = self.reactions.copy(self.meaning)
             for name in Machine.arrays.keys() - STATE_ARRAYS:
                 setattr(self.machine, name, copy.copy(getattr(self.machine, name)))
 
@@ -256,13 +242,14 @@ class Tables:
 
 def unchained(chain: Chain) -> list[tuple[Any, ...]]:
     """The links of a chain, oldest first."""
-    if chain is None or chain[-1] is None:
-        return [chain] if chain else []
     links = []
-    while chain:
+    while type(chain) is tuple:
         links.append(chain)
         chain = chain[-1]
-    return links[::-1]
+    if chain is not None:
+        links.append((chain, None))
+    links.reverse()
+    return links
 
 
 def is_private(term: Term) -> bool:
