@@ -20,12 +20,15 @@ _UNNAMED = ("default", "capacity", "geometry")
 
 
 class Fingerprint(NamedTuple):
+    source: str  # a digest of the model's files
     declarations: dict[str, str]  # a digest of each, as written
     start: dict[str, str]  # a digest of each thing that a state replaces, with the params worked in
     params: dict[str, str]
 
     def objection(self, saved: Fingerprint) -> str:
         """Why a state with that fingerprint does not belong here, or nothing."""
+        if (self.source, self.params) == (saved.source, saved.params):
+            return ""  # even if another release parses or prints it differently
         if changed := _differing(self.declarations, saved.declarations):
             verdicts = [
                 f"{what} is new"
@@ -61,6 +64,7 @@ def fingerprint(program: Program, process: Iterable[str]) -> Fingerprint:
                 table = theory.tables[step.target.subject]
                 start[f"the starting value of {table.name}"] = _digest([show(table.value)])
     return Fingerprint(
+        _digest({source.text for source in (*program.sources, *program.files.values())}),
         {what: _digest(texts) for what, texts in written.items()},
         start,
         {name: _value(value) for name, value in program.params.items()},

@@ -15,7 +15,7 @@ from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import channel_text, shortened
 from rhocalc.calculus.processes import After, New, Par, Send, parts
 from rhocalc.calculus.receipts import Receipt
-from rhocalc.calculus.terms import Name, Term, is_dynamic
+from rhocalc.calculus.terms import Name, Term, is_dynamic, minted
 from rhocalc.errors import RhoError
 from rhocalc.files import replacing
 from rhocalc.network.network import Configuration
@@ -55,6 +55,7 @@ _INDICES = [lambda index: type(index) is int or _text(index)]
 
 # A tuple is a list of just those items, [x] is any number of x, and {str: x} an object of any number of x.
 _LAYOUT: dict[str, Any] = {
+    "source": _text,
     "declarations": {str: _text},
     "start": {str: _text},
     "params": {str: _text},
@@ -62,7 +63,7 @@ _LAYOUT: dict[str, Any] = {
     "events": _COUNT,
     "next_event": lambda value: value is None or _time(value),
     "generator": (_whole(0, 2**64 - 1),) * 4,
-    "names": {str: lambda uri: uri is None or uri in PRINTERS},
+    "names": {str: lambda origin: _COUNT(origin) or origin in PRINTERS},
     "minted": _COUNT,
     "species": [(_whole(0, 2 * limits.COUNT), _text)],
     "weights": [(_text, _INDICES, _real, _whole(0, LARGEST_LATTICE))],
@@ -147,7 +148,10 @@ def _encoded(program: Program, checkpoint: Checkpoint) -> dict[str, Any]:
         "scheduled": saved.sequence,
         "interventions": (horizon, sum(event.time == horizon for event in done)),
         "fired": {write(Probe("fired", k, ()) if type(k) is str else k): n for k, n in saved.fired.items()},
-        "names": {word: name.uri or None for word, name in spelling.strangers.items()},
+        "names": {
+            word: name.uri or int(name.text.removeprefix("fresh_"))
+            for word, name in spelling.strangers.items()
+        },
         "minted": saved.minted,
         "collection": (checkpoint.crowded, *checkpoint.collected),
     }
@@ -200,8 +204,8 @@ class _Decoder:
         self.known = known
 
     def configuration(self, fields: dict[str, Any]) -> Configuration:
-        for word, uri in fields["names"].items():
-            self.spelling.meanings[word] = Name(word, uri or "", minted=uri is None)
+        for word, origin in fields["names"].items():
+            self.spelling.meanings[word] = Name(word, origin) if _text(origin) else minted(origin)
         now = float(fields["time"])
         species = [(self._species(text), count) for count, text in fields["species"]]
         _require(len(dict(species)) == len(species), "a species is listed twice")
