@@ -85,7 +85,8 @@ def plastic(n=8, spikes=4):
           w[(i + {n // 2 - 1}) % {n}] := max(0.5, w[(i + {n // 2 - 1}) % {n}] - 0.5);
         }}
         default {{ rate 0; }}
-        par (i in range({n})) {{ for (_ <= @[*net, i]) {{ @[*net, (i + 1) % {n}]!() }} }} | {spikes} of @[*net, 0]!()
+        par (i in range({n})) {{ for (_ <= @[*net, i]) {{ @[*net, (i + 1) % {n}]!() }} }}
+        | {spikes} of @[*net, 0]!()
     """
     return Twins(text, prism(variables, moves, "w0>2"), "w[0] > 1", 2)
 
@@ -164,9 +165,8 @@ def compare(name):
 
 def scale():
     (build, (states, transitions), built), transient, long_run = apart("ours", "ring", "12", patience=None)
-    print(
-        f"\nring of 12: {states:,} states, {transitions:,} transitions, built in {build:.1f} s and {built:.0f} MB"
-    )
+    print(f"\nring of 12: {states:,} states, {transitions:,} transitions")
+    print(f"built in {build:.1f} s and {built:.0f} MB")
     print(f"transient {transient[0]:.1f} s, long run {long_run[0]:.1f} s, peak memory {long_run[2]:.0f} MB")
 
 

@@ -25,6 +25,7 @@ from rhocalc.network.propensity import propensity
 PAUSED, ATTEND, BAD_UPDATE, OVERFLOW, WIDEN, STATES_FULL, NODES_FULL, LEVELS_FULL = range(8)
 STAMPS = 1024
 GROUP = 32
+_RECALLED = 256
 
 
 @struct
@@ -46,6 +47,10 @@ class Expansion(Struct):
     arrivals: int
     span: Ints  # by reaction: where in `moved` it starts, where its tallies start, and where it ends
     moved: Ints  # the cells that a firing may change: species and weights, descending, and then tallies
+
+    # A body that reads weights has products for each of their values, and Python should work them out once.
+    version: Ints  # by reaction, its latest in `versions`, or 0
+    versions: Ints  # (effect, factor, span, the one before)
 
     # The group in hand.
     saved: Floats
@@ -109,12 +114,32 @@ def _enable(e: Expansion, end: int) -> int:
 def _enable_on(e: Expansion, cell: int, end: int) -> int:
     reaction = e.hanging[cell] if e.machine.value[cell] != 0 else -1
     while reaction >= 0:
+        if e.version[reaction] != 0:
+            _recall(e, reaction)
         rate = propensity(e.machine, reaction)
         e.reactions[end], e.rates[end] = reaction, rate
         end += int(rate > 0)
         e.effort -= 1
         reaction = e.earlier[reaction]
     return end
+
+
+@kernel
+def _recall(e: Expansion, reaction: int) -> None:
+    """Install a recent version of a reaction whose assumptions hold here, if there is one."""
+    m, at = e.machine, e.version[reaction]
+    for _ in range(_RECALLED):
+        if at == 0 or ready(m, m.effect, reaction) == FIRED:
+            break
+        for n in range(4):
+            m.effect[4 * reaction + n], m.factor[4 * reaction + n] = (
+                e.versions[at + n],
+                e.versions[at + 4 + n],
+            )
+        for n in range(3):
+            e.span[3 * reaction + n] = e.versions[at + 8 + n]
+        at = e.versions[at + 11]
+        e.effort -= 4
 
 
 @inline

@@ -15,12 +15,12 @@ from rhocalc.errors import RhoError
 from rhocalc.exact.chain import Mask, Vector
 from rhocalc.exact.modalities import ChainFrame
 from rhocalc.exact.space import StateSpace, require_timeless
-from rhocalc.logic.formulae import And, Formula, Modal, Not, Or
-from rhocalc.logic.spatial import Comm
+from rhocalc.logic.formulae import ANYTHING, And, Formula, Modal, Not, Or
+from rhocalc.logic.spatial import Comm, Separation
 from rhocalc.network.network import Network
 from rhocalc.network.observation import contained
 from rhocalc.network.pricing import watchers
-from rhocalc.network.species import intern
+from rhocalc.network.species import inside, intern
 
 _FEW_SPECIES = 200  # that a redex can be looked for column by column
 
@@ -41,6 +41,15 @@ def readings(term: Term) -> list[Probe]:
             advice = f"R{{propensity({probe.subject})}}=? [ C<=t ] is its mean at time t"
             raise RhoError("model", f"{message}; {advice}", probe.place)
     return found
+
+
+def _bears_on(probe: Probe, species: Term) -> bool:
+    """False if the probe asks only for some single parts, as `F | G | _` may, and the species has none."""
+    formula = probe.args[0]
+    if probe.kind != "holds" or type(formula) is not Separation or ANYTHING not in formula.operands:
+        return True
+    wanted = [operand for operand in formula.operands if operand != ANYTHING]
+    return any(one.sizes() != (1, 1) or any(map(one.holds, inside(species))) for one in wanted)
 
 
 class _Labelling(ChainFrame):
@@ -112,7 +121,8 @@ class _Labelling(ChainFrame):
             return super()._members(probe)
         if probe not in self.stand_ins:
             cell = self.stand_ins[probe] = self.net.cell(0.0)
-            self.seen[cell] = {self.source[member]: member for member in super()._members(probe)}
+            members = [one for one in super()._members(probe) if _bears_on(probe, self.net.meaning[one])]
+            self.seen[cell] = {self.source[member]: member for member in members}
         return [self.stand_ins[probe]]
 
     def _opened(self, cells: list[int], counts: Vector) -> Term:

@@ -130,7 +130,7 @@ class ParametricChain:
     def _successors(self, state: State) -> Iterator[tuple[State, Any, Reaction]]:
         net, m = self.net, self.net.machine
         self._load(state)
-        for index, reaction in enumerate(net.reactions[:]):
+        for index, reaction in enumerate(list(net.reactions)):
             if not propensity(m, index):
                 continue
             if index in net.faults:

@@ -6,7 +6,6 @@ from math import inf
 
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import Term
-from rhocalc.network.effects import thaw
 from rhocalc.network.growth import NO_KEY, grow
 from rhocalc.network.machine import AT_LEAST, AT_MOST
 from rhocalc.network.network import Network
@@ -24,7 +23,6 @@ def add_replacement(net: Network, old: Term, new: Term) -> int:
     for side, sign in ((taken, -1), (made, 1)):
         for cell, count in side.items():
             outcome.change(cell, sign * count)
-            thaw(net, cell)
             for part, n in inside(net.meaning[cell]).items():
                 if type(part) is Send:
                     copies = 1 if is_private(part.channel) else count  # each copy has its own channel

@@ -18,16 +18,17 @@ from rhocalc.exact.expansion import EXPAND, GROUP, STAMPS, Expansion
 from rhocalc.exact.growth import too_large
 from rhocalc.exact.numbering import enlarge
 from rhocalc.exact.packing import enlarge_levels, packing, widen
+from rhocalc.interrupts import deferred_interrupt
 from rhocalc.network.effects import update_of
 from rhocalc.network.firing import ready
-from rhocalc.network.machine import NEEDS_PRODUCTS, ONE, UNRESOLVED
+from rhocalc.network.machine import ASSUME, NEEDS_PRODUCTS, ONE, UNRESOLVED
 from rhocalc.network.network import Network
 from rhocalc.network.pricing import label
 
 MAX_SPECIES = 250_000  # each costs Python's time, and far more memory than a state
 _ROWS, _EDGES = 1 << 15, 1 << 16  # of a batch, which should stay in the cache
 _EFFORT = 5_000_000
-_INTERPRETED_EFFORT = 20_000
+_INTERPRETED_EFFORT = 100_000
 _ERRANDS = 500  # for the kernel, between batches
 
 
@@ -53,24 +54,26 @@ class Search:
         p.states.table[0] = 1  # the first configuration is all zeros, and so is its hash
         self.work = Expansion(machine=net.machine, packing=p, most_rows=_ROWS, most_edges=_EDGES)
         self.work.ends, self.work.loops = np.zeros(_ROWS, np.int64), np.zeros(_ROWS, np.uint8)
-        self.work.stamp = array("i", [0] * STAMPS)
+        self.work.stamp, self.work.versions = array("i", [0] * STAMPS), array("i", [0])
         self._catch_up()
 
     def batches(self, merges: bool) -> Iterator[Batch]:
         """Expand every state, from the first. A batch may be empty."""
         e, routine = self.work, self.net.routine
         e.state, e.merges = 0, merges
+        calls = any(plan.update or plan.rate.entry for plan in routine.plans.values())
         while e.state < self.packing.states.size:
             routine.hasten(e.machine)
             first, e.rows, e.edges = e.state, 0, 0
-            e.effort = _INTERPRETED_EFFORT if routine.spent and not routine.address else _EFFORT
-            if first < 100:  # the routine may not have been called yet
-                e.effort = _INTERPRETED_EFFORT
-            with limits.bulk():
+            e.effort = _INTERPRETED_EFFORT if calls and not routine.address else _EFFORT
+            # Ctrl-C inside the interpreted routine would be lost, and leave a wrong edge behind.
+            with limits.bulk(), deferred_interrupt() as pressed:
                 for _ in range(_ERRANDS):
-                    if (status := EXPAND(e)) == expansion.PAUSED:
+                    if (status := EXPAND(e)) == expansion.PAUSED or pressed.is_set():
                         break
                     self._serve(status)
+            if pressed.is_set():
+                raise KeyboardInterrupt
             edges = (column[: e.edges] for column in (e.targets, e.rates, e.reactions))
             yield Batch(first, e.ends[: e.rows], e.loops[: e.rows].view(bool), *edges)
 
@@ -114,11 +117,32 @@ class Search:
             except RhoError as error:
                 message = error.message.replace("at time 0", self._here())
                 raise RhoError(error.kind, message, error.place) from None
+        frozen = len(net.frozen)
         net.resolve(index)
         self._catch_up()
         self._note_effect(index)
+        if len(net.frozen) < frozen:
+            self._forget_versions(index)
+        self._keep_version(index)
         if len(net.species) > MAX_SPECIES:
             raise too_large(self.configurations, f"{MAX_SPECIES:,} distinct messages and receipts")
+
+    def _keep_version(self, index: int) -> None:
+        e, m = self.work, self.net.machine
+        if m.step[m.effect[4 * index + 3]] == ASSUME:
+            own, latest = slice(4 * index, 4 * index + 4), len(e.versions)
+            e.versions.extend(
+                [*m.effect[own], *m.factor[own], *e.span[3 * index : 3 * index + 3], e.version[index]]
+            )
+            e.version[index] = latest
+
+    def _forget_versions(self, resolved: int) -> None:
+        """A thawed species is a new factor of some reactions, which their versions lack."""
+        e = self.work
+        for index, latest in enumerate(e.version):
+            if latest and index != resolved:
+                e.machine.effect[4 * index + 3] = UNRESOLVED
+            e.version[index] = 0
 
     def _catch_up(self) -> None:
         """Enter the network's new cells and reactions."""
@@ -141,6 +165,7 @@ class Search:
             e.earlier.append(e.hanging[cell])
             e.hanging[cell] = index
             e.span.extend((0, 0, 0))
+            e.version.append(0)
             if net.machine.effect[4 * index + 3] != UNRESOLVED:
                 self._note_effect(index)
         self._make_room()

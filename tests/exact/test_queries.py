@@ -93,9 +93,9 @@ def test_errors_point_into_the_query(stages, query, kind, marked):
 
 
 def test_rewards_that_cancel_by_symmetry_give_zero():
-    text = "channel c; capacity @[*c, _] <= 40; par (i in [0, 1, 2]) {{ for (_ <= @[*c, i]) {{ @[*c, (i + 1) % 3]!() }} | {} of @[*c, i]!() }}"
+    ring = "par (i in range(3)) { for (_ <= @[*c, i]) { @[*c, (i + 1) % 3]!() } | n of @[*c, i]!() }"
     for copies in (1, 20):
-        chain = rhocalc.parse(text.format(copies)).explore()
+        chain = rhocalc.parse(f"channel c; param n; {ring}", n=copies).explore()
         for when in ("S", "I=1", "C<=1"):
             assert chain.solve(f"R{{count(@[*c, 0]) - count(@[*c, 1])}}=? [ {when} ]") == 0
 

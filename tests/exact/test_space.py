@@ -22,6 +22,10 @@ def explore(text, most=None):
     return rhocalc.parse(text).explore(most)
 
 
+def ticking(first, body):
+    return f"channel a; weight w = {first}; default {{ {body} }} a!!() | for (_ <= a) {{ Nil }}"
+
+
 def refusal(text, most=None):
     with pytest.raises(RhoError) as caught:
         explore(text, most)
@@ -110,6 +114,20 @@ def test_a_body_that_reads_a_weight_sends_its_value_in_each_state():
     assert set(chain.values("sum(payloads(told))")) == {0, 1, 2, 3}
 
 
+def test_remembered_products_follow_a_persistent_receipt_that_multiplies():
+    chain = explore("""
+        channel tick, told, more; weight w = 0;
+        key k = comm(tick) { rate 1; w := 1 - w; }  key gone = leak(told) { rate 1; }
+        key late = comm(more) { rate w * count(told); }  default { rate 0; }
+        capacity told <= 1;
+        def Clock() = { for (_ <= tick) { told!(w) } }
+        Clock() | tick!!() | more!() | for (_ <- more) { Clock() }
+    """)
+    assert (chain.values("propensity(k)") == chain.values("(2 - count(more)) * (1 - count(told))")).all()
+    assert (chain.values("sum([abs(v + w - 1) for v in payloads(told)])") == 0).all()
+    assert chain.states == 8
+
+
 def plastic(seed):
     rng = np.random.default_rng(seed)
     step, leak, threshold = rng.choice([0.25, 0.5]), rng.choice([0.1, 0.4]), rng.integers(1, 3)
@@ -121,15 +139,18 @@ def plastic(seed):
           rate prod([w[k, i] for k in j]);
           each k in j {{ if (k == 0) {{ w[k, i] := min(1.5, w[k, i] + {step}); }} }}
         }}
-        key fade[j, i] = leak(@[*net, j, i]) {{ rate {leak}; if (j == 0) {{ w[j, i] := max(0.5, w[j, i] - 0.5); }} }}
+        key fade[j, i] = leak(@[*net, j, i]) {{
+          rate {leak};
+          if (j == 0) {{ w[j, i] := max(0.5, w[j, i] - 0.5); }}
+        }}
         default {{ rate 0; }}
         capacity @[*net, _, _] <= {3 - threshold if seed % 2 else 2} {"drop" * (seed % 2)};
         observe learnt = w[0, 1] + w[0, 2];
         observe spikes = count(@[*net, _, _]);
         observe drive = propensity(fire[_, 1]);
+        def Spike(i) = {{ par (k in post(g, i)) {{ @[*net, i, k]!() }} }}
         par (i in nodes(g)) {{
-          for (_ <= any {threshold} of [[*net, j, i] for j in pre(g, i)]) {{ par (k in post(g, i)) {{ @[*net, i, k]!() }} }}
-          | par (k in post(g, i)) {{ @[*net, i, k]!() }}
+          for (_ <= any {threshold} of [[*net, j, i] for j in pre(g, i)]) {{ Spike(i) }} | Spike(i)
         }}
     """
 
@@ -147,12 +168,12 @@ def test_sampled_means_agree_on_random_plastic_networks(seed):
     ("text", "words"),
     [
         ("channel a; for (_ <= a) { 2 of a!() } | a!()", ["a!()", "capacity"]),
-        ("channel a; weight w = 0; default { rate 1; w := w + 1; } a!!() | for (_ <= a) { Nil }", ["w ", "ceiling"]),
-        ("channel a; weight w = 1; default { rate 1; w := w * 1.01; } a!!() | for (_ <= a) { Nil }", ["lattice"]),
+        (ticking(0, "rate 1; w := w + 1;"), ["w ", "ceiling"]),
+        (ticking(1, "rate 1; w := w * 1.01;"), ["lattice"]),
         ("channel a; for (@n <= a) { a!(n + 1) } | a!(0)", ["new terms", "a!(", "ceiling"]),
         ("channel a; par (i in range(10)) { for (_ <- @[*a, i]) { Nil } | @[*a, i]!() }", ["only be large"]),
     ],
-)  # fmt: skip
+)
 def test_the_limit_names_what_grows(text, words):
     error = refusal(text, 400)
     assert error.kind == "limit"
@@ -175,11 +196,11 @@ def test_the_limits_are_exact(monkeypatch):
         ("channel a; at 1 { add a!(); } Nil", "not-finite", "`at`"),
         ("channel a; for (_ <- a) { after 1 { a!() } }", "not-finite", "after"),
         ("channel a, b; equation e = a!() <=> b!() { amplitude 1; } a!()", "quantum-only", "quantum"),
-        ("channel a; weight w = 1.5; default { rate w; w := w - 1; } a!!() | for (_ <= a) { Nil }", "runtime", "w = -0.5"),
-        ("channel a; weight w = 1; default { rate 1; w := 1 / (w - 1); } a!!() | for (_ <= a) { Nil }", "runtime", "not finite"),
+        (ticking(1.5, "rate w; w := w - 1;"), "runtime", "w = -0.5"),
+        (ticking(1, "rate 1; w := 1 / (w - 1);"), "runtime", "not finite"),
         ("channel a; for (@n <= a) { a!(1 / n - 1) } | a!(1)", "runtime", "division by zero"),
     ],
-)  # fmt: skip
+)
 def test_refusals_have_their_kind_and_place(text, kind, word):
     error = refusal(text)
     assert (error.kind, word in error.message, error.place is not None) == (kind, True, True), error

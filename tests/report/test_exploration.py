@@ -94,7 +94,8 @@ def test_a_neuron_is_the_sum_of_w_times_m():
 def test_a_formula_has_the_value_of_the_propensity_in_every_state():
     model = rhocalc.parse("""
         channel c; weight w[j] = 1 + j;
-        key k[j...] = comm(@[*c, j]...) { rate 1 + mean([w[i] for i in j]) / count(@[*c, 0]); }  default { rate 0; }
+        key k[j...] = comm(@[*c, j]...) { rate 1 + mean([w[i] for i in j]) / count(@[*c, 0]); }
+        default { rate 0; }
         geometry @[*c, 1] = 0.3;
         for (_ <= @[*c, 0] & _ <= any 2 of [[*c, j] for j in range(3)]) { Nil }
         | par (j in range(3)) { (7 - j) of @[*c, j]!() }
@@ -105,7 +106,10 @@ def test_a_formula_has_the_value_of_the_propensity_in_every_state():
 
 
 def test_formulae_tell_payloads_apart_and_cut_wide_thresholds_short():
-    picky = "channel a; key k[n] = comm(a, n) { rate n; } default { rate 0; } for (_ <= a) { Nil } | a!(2) | a!(3)"
+    picky = """
+        channel a; key k[n] = comm(a, n) { rate n; } default { rate 0; }
+        for (_ <= a) { Nil } | a!(2) | a!(3)
+    """
     assert [*propensity_formulae(rhocalc.parse(picky).program).values()] == [
         "2 * count(a!(2)) + 3 * count(a!(3))"
     ]
