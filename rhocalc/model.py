@@ -65,6 +65,12 @@ class Model:
 
         return check(self.program)
 
+    def propensities(self) -> dict[str, str]:
+        """Each receipt's propensity, as a formula in weights and counts."""
+        from rhocalc.report.symbolic import propensity_formulae
+
+        return propensity_formulae(self.admitted)
+
     def run(
         self,
         until: float | None = None,
