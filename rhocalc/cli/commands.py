@@ -155,7 +155,7 @@ class Commands:
         """Put a process beside the term."""
         return self.stepper.add(process)
 
-    @_command("set WEIGHT = EXPR", r"(\w+(?:\[.*?\])?)\s*:?=(?!=)\s*(.+)")
+    @_command("set WEIGHT = EXPR", r"([\w']+(?:\[.*?\])?)\s*:?=(?!=)\s*(.+)")
     def set(self, entry: str, expression: str) -> Shown:
         """Write a weight or a trace, as in set w[0, 1] = 2."""
         return self.stepper.set(entry, expression)

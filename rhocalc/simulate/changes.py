@@ -153,7 +153,8 @@ def _written(net: Network) -> dict[Address, Any]:
 def charged(net: Network, first: int = 0) -> set[Term]:
     """The messages that some key takes as its cost, in the reactions from `first` on."""
     tokens: set[Term] = set()
-    for reaction in net.reactions[first:] if any(key.costs for key in net.theory.all_keys) else ():
+    for index in range(first, len(net.reactions)) if any(key.costs for key in net.theory.all_keys) else ():
+        reaction = net.reactions[index]
         with suppress(RhoError, NeedsGroups):  # it is raised if that reaction ever has a redex
             tokens.update(supplies(reaction, env_of(reaction)))
     return tokens

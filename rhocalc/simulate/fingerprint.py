@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable
 from hashlib import blake2b
 from typing import NamedTuple
-
-from lark import Tree
 
 from rhocalc.calculus.graphs import Graph
 from rhocalc.calculus.printing import shortened, show
@@ -17,6 +16,7 @@ from rhocalc.theory.keys import Assign, statements
 
 _NAMED = ("key", "weight", "trace", "update")
 _UNNAMED = ("default", "capacity", "geometry")
+_LAYOUT = re.compile(r'("(?:\\.|[^"\\])*")|\s+|//[^\n]*|/\*[\s\S]*?\*/')  # but not inside a string
 
 
 class Fingerprint(NamedTuple):
@@ -55,7 +55,7 @@ def fingerprint(program: Program, process: Iterable[str]) -> Fingerprint:
             kind = str(getattr(node, "data", ""))
             if kind in _NAMED or kind in _UNNAMED:
                 what = f"the {kind} {node.children[0]}" if kind in _NAMED else f"the {kind}"
-                written.setdefault(what, []).append(" ".join(_words(node)))
+                written.setdefault(what, []).append(_wording(node, source.text))
     theory = program.theory
     start = {"the process": _digest(process)}
     for key in theory.all_keys:
@@ -71,14 +71,11 @@ def fingerprint(program: Program, process: Iterable[str]) -> Fingerprint:
     )
 
 
-def _words(node: Syntax) -> Iterator[str]:
-    if isinstance(node, Tree):
-        yield f"({node.data}"
-        for child in node.children:
-            yield from _words(child)
-        yield ")"
-    elif node is not None:
-        yield str(node)
+def _wording(node: Syntax, text: str) -> str:
+    """A declaration without its layout and comments. Its tree would change with the grammar."""
+    tokens = list(node.scan_values(lambda token: token is not None))
+    span = text[min(token.start_pos for token in tokens) : max(token.end_pos for token in tokens)]
+    return _LAYOUT.sub(lambda found: found[1] or "", span).rstrip("()[]{};")
 
 
 def _digest(texts: Iterable[str]) -> str:

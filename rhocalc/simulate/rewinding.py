@@ -96,12 +96,17 @@ class Rewindable(Run):
     def resume(self, saved: Checkpoint, probes: tuple[Probe, ...] = ()) -> None:
         """Products are worked out ahead, to keep single firings cheap, unless they bring new species."""
         super().resume(saved, probes)
-        self.advance(steps=0)
+        self.catch_up()
         ahead = self.net.borrow()
         ahead.own()
         ahead.anticipate()
         if len(ahead.species) == len(self.net.species):
             self._adopt(ahead)
+
+    def catch_up(self) -> None:
+        """Bring in whatever is due at this very time, and draw the next wait. Every position is left so."""
+        while self.advance(steps=0) == "interrupted":
+            pass
 
     def mark(self) -> Mark:
         self.net.borrowed = True

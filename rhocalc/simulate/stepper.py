@@ -46,7 +46,7 @@ class Stepper(Shown):
         self.seed = plan.seed
         start, self._witness = Simulator(program.theory, program.term).start, Witness()
         self._run = Rewindable(start, plan.key(), self._witness)
-        self._run.advance(steps=0)  # whatever is due at time 0
+        self._run.catch_up()
         self._run.commit()
         self.opening = [*start.output, *self._witness.output]  # what the model printed as it started
         self._first = self._run.mark()
@@ -276,7 +276,7 @@ class Stepper(Shown):
     def _intervened(self, what: str) -> Change:
         self._run.sampler.due = math.nan  # it was drawn at other rates
         self._run.grown()
-        self._run.advance(steps=0)
+        self._run.catch_up()
         return self._record(what)
 
     def _observe(self, term: Term) -> bool:
@@ -293,9 +293,8 @@ class Stepper(Shown):
         self, what: str, stop: str = "", landmarks: tuple[Mark, ...] = (), events: int | None = None
     ) -> Change:
         run, before = self._run, self._run.committed
-        if stop == "interrupted":  # see to what is due at this very time, so that every position is alike
-            self._witness.pressed.clear()
-            run.advance(steps=0)
+        if stop == "interrupted":
+            run.catch_up()
         events = self.events - before.counters.events if events is None else events
         change = self._change(before.net, events, stop)
         change.firings, change.output = self._witness.firings(), self._witness.output
