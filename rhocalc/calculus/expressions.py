@@ -32,6 +32,7 @@ from rhocalc.errors import Place, RhoError
 BUILTINS = FUNCTIONS | GRAPH_FUNCTIONS
 _MEANING = OPERATORS | {name: function for name, (function, _, _) in BUILTINS.items()}
 _ATOMS = frozenset({int, str, Name})
+_SAMPLE = 8
 _FAULTS = {
     ZeroDivisionError: "division by zero",
     OverflowError: "the result of {} is too large",
@@ -88,7 +89,10 @@ class Op(Expression):
             name = tuple(args)
             return env[READY].names.setdefault(name, name)
         try:
-            return _MEANING[self.name](*args)
+            result = _MEANING[self.name](*args)
+            if type(result) is tuple and self.name in ("range", "++") and READY in env:
+                env[READY].spend(len(result))
+            return result
         except RhoError as error:
             raise error.at(self.place) from None
         except (ZeroDivisionError, OverflowError, ValueError) as error:
@@ -225,8 +229,15 @@ class Ranges(NamedTuple):
         inner = env.copy()
         variable = self.variables[depth]
         last = depth + 1 == len(self.variables)
-        env[READY].spend(len(values))
-        for inner[variable] in values:
+        budget = env[READY]
+        budget.spend(len(values))
+        before = budget.spent
+        for passes, inner[variable] in enumerate(values):
+            if (
+                passes == _SAMPLE
+            ):  # judge a long loop by its start, and allow for its later passes being shorter
+                expected = before + (budget.spent - before) * len(values) // (4 * _SAMPLE)
+                limits.within(expected, limits.EXPANSION, "terms to unfold from this loop")
             if not last:
                 yield from self.each(inner, depth + 1)
             elif self.condition is TRUE or boolean(substitute(self.condition, inner)):

@@ -9,7 +9,7 @@ from math import comb, prod
 from typing import Any, NamedTuple
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import suspended
+from rhocalc.calculus.expressions import Op, suspended
 from rhocalc.calculus.labelling import canonical
 from rhocalc.calculus.terms import (
     READY,
@@ -46,8 +46,11 @@ class Bind(NamedTuple):
 
     def form(self, naming: Naming, inner: Naming) -> Hashable:
         channel = form_of(self.channel, naming)
-        if self.threshold is not None and type(self.channel) is tuple:
-            channel = frozenset(Counter(form_of(one, naming) for one in self.channel).items())
+        listed = (
+            self.channel.args if type(self.channel) is Op and self.channel.name == "list" else self.channel
+        )
+        if self.threshold is not None and type(listed) is tuple:
+            channel = frozenset(Counter(form_of(one, naming) for one in listed).items())
         return channel, form_of(self.patterns, inner), self.peek, form_of(self.threshold, naming)
 
     def subsets(self) -> Iterator[tuple[Bind, ...]]:
@@ -157,6 +160,10 @@ def _settled(arm: Arm) -> list[Arm]:
     for bind in wide:
         if whole(bind.threshold, "a threshold", least=1) > 1 and bind.variables:
             raise RhoError("model", "a threshold above 1 takes several messages, so its pattern cannot bind")
+        size = len(items(bind.channel, "any"))
+        limits.within(
+            size * min(size, bind.threshold), limits.THRESHOLD, "channels times threshold in an `any`"
+        )
     binds = [b if b.threshold is None else b._replace(channel=items(b.channel, "any")) for b in arm.binds]
     arm = Arm(tuple(binds), arm.body)
     if arm.groups <= FEW_GROUPS or (len(wide) == 1 and wide[0].threshold == 1):

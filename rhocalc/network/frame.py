@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rhocalc.calculus.expressions import If, Op, Probe, probes
-from rhocalc.calculus.processes import Send, parallel, parts
+from rhocalc.calculus.processes import New, Send, parallel
 from rhocalc.calculus.terms import FALSE, STATE, TRUE, Term, evaluate, is_dynamic, truth
 from rhocalc.calculus.values import REALS, Undefined, as_float, ascending, number
 from rhocalc.errors import RhoError
@@ -156,8 +156,12 @@ class Frame:
     def exact(self, probe: Probe, levels: Column) -> Term:
         """What a probe reads, as a term, from one row of its columns."""
         if probe.kind == "payloads":
-            pending = self._opened(self._members(probe), levels)
-            found = [(p.values[0], n) for p, n in parts(pending).items() if _carries(p, probe.args[0])]
+            found = [
+                (part.values[0], n * count)
+                for cell, count in self._present(self._members(probe), levels).items()
+                for part, n in inside(self.net.meaning[cell]).items()
+                if _carries(part, probe.args[0])
+            ]
             within(sum(n for _, n in found), LIST_LENGTH, "payloads")
             return tuple(
                 [value for value, n in sorted(found, key=lambda pair: ascending(pair[0])) for _ in range(n)]
@@ -173,14 +177,23 @@ class Frame:
     def _members(self, probe: Probe) -> list[int]:
         return [cell for cell, _ in unchained(self.net.members[probe])]
 
+    def _present(self, cells: list[int], counts: Column) -> dict[int, int]:
+        return {cell: int(count) for cell, count in zip(cells, counts.tolist(), strict=True) if count}
+
     def _opened(self, cells: list[int], counts: Column) -> Term:
-        """The term, seen under `new`. Instances of a species share its private names."""
-        return parallel(
-            (part, n * int(count))
-            for cell, count in zip(cells, counts.tolist(), strict=True)
-            if count
-            for part, n in inside(self.net.meaning[cell]).items()
-        )
+        """The term, seen under `new`, with no more instances of a tied species than a formula can see."""
+        found: list[tuple[Term, int]] = []
+        for cell, count in self._present(cells, counts).items():
+            species = self.net.meaning[cell]
+            if type(species) is New:
+                found += [(species.opened()[1], 1) for _ in range(min(count, self._widest))]
+            else:
+                found.append((species, count))
+        return parallel(found)
+
+    @cached_property
+    def _widest(self) -> int:
+        return 1 + max(len([*probe.args[0].walk()]) for probe in self.net.members)
 
     def _by_row(self, columns: list[Column], value: Callable[[Column], float]) -> Column:
         if not columns:

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from math import factorial
 from typing import NamedTuple
 
+from rhocalc import limits
 from rhocalc.calculus.processes import New, Send
 from rhocalc.calculus.receipts import Arm, Bind, Receipt
 from rhocalc.calculus.terms import Env, Term
+from rhocalc.errors import RhoError
 from rhocalc.network.species import inside, instance
 from rhocalc.network.tables import Tables, is_private, unchained
 
@@ -82,7 +85,12 @@ def fillings(net: Tables, host: int, receipt: Receipt, binds: tuple[Bind, ...], 
                         Filling(wider, (*messages, message), share * left), (*used, (slot, message))
                     )
 
-    found = list(extend(Filling((host,), (), receipts), ()))
+    found = list(islice(extend(Filling((host,), (), receipts), ()), limits.FILLINGS + 1))
+    if len(found) > limits.FILLINGS:
+        message = (
+            f"this group can be filled in more than {limits.FILLINGS:,} different ways, which is the limit"
+        )
+        raise RhoError("limit", message, receipt.place)
     return found if len({bind.channel for bind in binds}) == len(binds) else _as_sets(found, binds)
 
 

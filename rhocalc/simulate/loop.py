@@ -86,7 +86,7 @@ def _advance(s: Sampler) -> int:
         total = m.tree[ROOT]
         if not total < math.inf:
             return PAUSED if s.events >= s.pause else MARKED
-        if s.due != s.due:
+        if s.due != s.due or total == 0:
             s.due = m.time + exponential(m.random) / total if total > 0 else math.inf
         if s.due >= s.horizon or s.events >= s.halt or (m.timers != 0 and m.timer[0] * _EARLY <= s.due):
             status = _boundary(s, m)
