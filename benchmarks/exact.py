@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MODELS = Path(__file__).parent / "models"
-PATIENCE = 120  # seconds for the whole of one side; a stage that is cut short is reported as such
+PATIENCE = 90  # seconds for the whole of one side; a stage that is cut short is reported as such
 
 
 class Twins(NamedTuple):
@@ -68,7 +68,7 @@ def tandem(c=400):
     return Twins(text, prism(variables, moves, "b=0"), "count(second) == 0", 0.5)
 
 
-def plastic(n=8, spikes=4):
+def plastic(n=7, spikes=5):
     """Spikes circle a ring. A transmission strengthens its synapse and weakens the one opposite."""
     moves = []
     for i in range(n):
@@ -159,8 +159,9 @@ def compare(name):
             continue
         answers = f"  {answer:.9f} and {theirs[n][1]:.9f}" if n else ""
         print(f"{row}{theirs[n][0]:>8.2f} s{theirs[n][0] / seconds:>7.1f}x{answers}")
-    held, rival = mine[-1][2], theirs[-1][2]
-    print(f"{'peak memory':12}{held:>7.0f} MB{rival:>7.0f} MB{rival / held:>7.1f}x", flush=True)
+    held, rival = mine[len(theirs) - 1][2], theirs[-1][2]
+    note = f"  before the stop; ours in all, {mine[-1][2]:.0f} MB" * (len(theirs) < len(mine))
+    print(f"{'peak memory':12}{held:>7.0f} MB{rival:>7.0f} MB{rival / held:>7.1f}x{note}", flush=True)
 
 
 def scale():

@@ -35,6 +35,7 @@ class _Pass(Struct):
     members: Ints
     bounds: Ints
     closed: Bytes
+    fate: Ints  # where what enters a component may be sent at once, or -1
     position: Ints
     values: Floats  # the flow into a state, until its component is solved
     front: Floats
@@ -83,8 +84,13 @@ def _advance(s: _Pass) -> int:
         first, end = s.bounds[s.current], s.bounds[s.current + 1]
         if work > SLICE:
             return _PAUSED
-        work += 20 * (end - first) ** 2
-        if not s.stopped[s.members[first]]:
+        fate = s.fate[s.current]
+        if fate >= 0 and fate != s.current:
+            for at in range(first, end):
+                s.values[s.members[s.bounds[fate]]] += s.values[s.members[at]]
+            work += end - first
+        elif not s.stopped[s.members[first]]:
+            work += 20 * (end - first) ** 2
             if not s.solved and end - first > SMALL:
                 return _LARGE
             if not s.solved and not _solve_small(s, first, end - first):
@@ -155,7 +161,13 @@ def _solve_large(s: _Pass, tolerance: float, progress: Progress) -> float:
 
 
 def _in_floats(
-    chain: Chain, parts: Components, stopped: Mask, start: Vector, tolerance: float, progress: Progress
+    chain: Chain,
+    parts: Components,
+    stopped: Mask,
+    start: Vector,
+    tolerance: float,
+    progress: Progress,
+    hasty: bool,
 ) -> Estimate:
     if parts.bounds[1] == chain.states > SMALL:
         weights, error, _ = stationary(chain, tolerance / 2, progress)
@@ -169,6 +181,7 @@ def _in_floats(
         members=parts.members,
         bounds=parts.bounds,
         closed=parts.closed.view(np.uint8),
+        fate=parts.fate if hasty else np.full(count, -1, np.int32),
         position=np.zeros(chain.states, np.int32),
         values=start.copy(),
         front=np.empty((SMALL + 1) ** 2),
@@ -215,15 +228,22 @@ def _in_decimals(chain: Chain, moving: Mask, start: Vector, progress: Progress) 
 
 
 def settle(
-    chain: Chain, parts: Components, stopped: Mask, start: Vector, tolerance: float, progress: Progress
+    chain: Chain,
+    parts: Components,
+    stopped: Mask,
+    start: Vector,
+    tolerance: float,
+    progress: Progress,
+    hasty: bool = False,
 ) -> Estimate:
     """The long-run probability of each recurrent or stopped state, and the expected time in each other.
 
-    `stopped` holds the states that were stopped in `parts`, and may add whole components.
+    `stopped` holds the states that were stopped in `parts`, and may add whole components. With `hasty`,
+    only the closed components' values count, so whatever can end in just one of them is not solved.
     """
     if chain.states > _TINY:
         try:
-            return _in_floats(chain, parts, stopped, start, tolerance, progress)
+            return _in_floats(chain, parts, stopped, start, tolerance, progress, hasty)
         except OutOfRange:
             pass
     moving = parts.reached & ~stopped

@@ -22,6 +22,7 @@ class Components(NamedTuple):
     bounds: NDArray[np.int32]
     closed: Mask
     hopeful: Mask  # whether it leads to a goal
+    fate: NDArray[np.int32]  # the only closed component that it leads to, or -1 if there are several
     depth: int  # the most components larger than SMALL on any path
 
     def states(self, chosen: Mask) -> Mask:
@@ -57,6 +58,7 @@ class _Search(Struct):
     bounds: Ints
     closed: Bytes
     hopeful: Bytes
+    fate: Ints
     depth: Ints
 
 
@@ -83,6 +85,7 @@ def _collect(s: _Search, root: int) -> None:
     s.bounds[c + 1] = end
     s.count += 1
     s.closed[c] = 1
+    s.fate[c] = c
     if c == 0 and end - first == s.states:
         s.depth[c] = 1
         for state in range(s.states):
@@ -95,6 +98,7 @@ def _collect(s: _Search, root: int) -> None:
             for edge in range(s.starts[state], s.starts[state + 1]):
                 other = s.of[s.targets[edge]]
                 if other != c:
+                    s.fate[c] = s.fate[other] if s.closed[c] or s.fate[c] == s.fate[other] else -1
                     s.closed[c] = 0
                     s.hopeful[c] |= s.hopeful[other]
                     s.depth[c] = max(s.depth[c], s.depth[other])
@@ -134,7 +138,7 @@ _SEARCH = Native(_search, "the search for components")
 def components(chain: Chain, sources: Mask, stopped: Mask, goal: Mask, progress: Progress) -> Components:
     """The components within reach of the sources, when nothing leaves a stopped state."""
     n = chain.states
-    counters = ("low", "path", "entered", "cursor", "stack", "members", "bounds", "depth")
+    counters = ("low", "path", "entered", "cursor", "stack", "members", "bounds", "fate", "depth")
     s = _Search(
         **chain.arrays(),
         **{name: np.zeros(n + 1, np.int32) for name in counters},
@@ -150,5 +154,11 @@ def components(chain: Chain, sources: Mask, stopped: Mask, goal: Mask, progress:
         progress("finding components", s.visited / n)
     closed, hopeful = s.closed[: s.count].view(bool), s.hopeful[: s.count].view(bool)
     return Components(
-        s.of, s.members, s.bounds[: s.count + 1], closed, hopeful, int(s.depth[: s.count].max())
+        s.of,
+        s.members,
+        s.bounds[: s.count + 1],
+        closed,
+        hopeful,
+        s.fate[: s.count],
+        int(s.depth[: s.count].max()),
     )

@@ -22,6 +22,7 @@ _PATIENCE = 40  # rounds in which the residual must halve
 
 @struct
 class _Flows(Struct):
+    moves = False
     states: int
     sweeps: int
     starts: Longs

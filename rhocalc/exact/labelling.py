@@ -125,12 +125,11 @@ class _Labelling(ChainFrame):
             self.seen[cell] = {self.source[member]: member for member in members}
         return [self.stand_ins[probe]]
 
-    def _opened(self, cells: list[int], counts: Vector) -> Term:
+    def _present(self, cells: list[int], counts: Vector) -> dict[int, int]:
         seen, state = self.seen[cells[0]], int(counts[0])
         if state % 64 == 0:
             self.space.progress("evaluating on each term", 0.0)
-        present = {seen[cell]: n for cell, n in self.found.counts(state).items() if cell in seen}
-        return super()._opened(list(present), np.array(list(present.values())))
+        return {seen[cell]: n for cell, n in self.found.counts(state).items() if cell in seen}
 
     def steps(self) -> tuple[ArrayLike, ArrayLike]:
         space = self.space

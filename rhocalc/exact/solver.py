@@ -151,7 +151,8 @@ class Solver:
         return components(self.chain, sources, stopped, goal, self.progress)
 
     def _ending(self, parts: Components, stopped: Mask, start: Vector, relative: float) -> Estimate:
-        values, error, _ = settle(self.chain, parts, stopped, start, relative, self.progress)
+        hasty = stopped is self._nowhere
+        values, error, _ = settle(self.chain, parts, stopped, start, relative, self.progress, hasty)
         return Estimate(np.where(stopped | parts.states(parts.closed), values, 0.0), error)
 
     def _long_run(self, relative: float) -> Estimate:

@@ -4,6 +4,7 @@ from math import exp, inf
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 import rhocalc
 from rhocalc.errors import RhoError
@@ -98,6 +99,22 @@ def test_rewards_that_cancel_by_symmetry_give_zero():
         chain = rhocalc.parse(f"channel c; param n; {ring}", n=copies).explore()
         for when in ("S", "I=1", "C<=1"):
             assert chain.solve(f"R{{count(@[*c, 0]) - count(@[*c, 1])}}=? [ {when} ]") == 0
+
+
+def test_the_long_run_weighs_closed_classes_behind_many_transient_ones():
+    chain = rhocalc.parse("""
+        channel a, b, left, right; weight w = 0; weight steps = 0;
+        key there = comm(a) { rate 1; w := min(3, w + count(left)); steps := min(8, steps + 1); }
+        key back = comm(b) { rate 2; }
+        key first = comm(left & right) { rate steps; }
+        key second = leak(left) { rate 1; }
+        default { rate 0; }
+        for (_ <= a) { b!() } | for (_ <= b) { a!() } | 3 of a!()
+        | left!() | right!() | for (_ <- left & _ <- right) { Nil }
+    """).explore()
+    late = scipy.linalg.expm(200 * chain.generator.toarray())[0]
+    assert chain.states > 150
+    assert chain.probabilities() == pytest.approx(late, abs=1e-12)
 
 
 def by_iteration(formula, steps, marked, assumed):
