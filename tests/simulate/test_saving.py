@@ -63,7 +63,9 @@ def trained(folder):
 
 def test_params_observables_interventions_and_layout_may_differ(folder):
     study = "// frozen\nobserve left = count(energy); at 0 { add energy!(); } at 50 { add 5 of energy!(); }"
-    stepper = rhocalc.parse(study + PAIR.replace("rate w[j, i];", "\n rate  w[j,i] ;"), eta=0).start()
+    stepper = rhocalc.parse(
+        study + PAIR.replace("rate w[j, i];", "\n rate /* as is */ w[j,i] ;"), eta=0
+    ).start()
     stepper.load(trained(folder))
     stepper.advance(1000)
     assert (stepper.events, dict(stepper.weights)) == (9 + 5, {"w[0, 1]": 1.5, "w[1, 0]": 1})
@@ -143,6 +145,14 @@ def test_a_damaged_file_is_refused_with_the_cause(field, value, why, folder):
     with pytest.raises(RhoError, match=why) as caught:
         load(path, rhocalc.parse(PAIR).program)
     assert caught.value.kind == "io"
+
+
+def test_a_drawn_wait_is_void_when_nothing_can_fire(folder):
+    path = trained(folder)
+    path.write_text(json.dumps({**json.loads(path.read_text()), "species": []}))
+    stepper = rhocalc.parse(PAIR).start()
+    stepper.load(path)
+    assert (stepper.step().stop, stepper.events) == ("absorbed", 1)
 
 
 @cache
