@@ -61,6 +61,8 @@ def name_ticks(axis: Axis, names: Sequence[Any]) -> None:
     ticks = range(len(names)) if few else MaxNLocator(6, integer=True).tick_values(0, len(names) - 1)
     positions = [int(tick) for tick in ticks if 0 <= tick < len(names)]
     axis.set_ticks(positions, [literal(names[n], 24) for n in positions])
+    if len(positions) > _TICKS // 2:
+        axis.set_tick_params(labelsize="x-small")
 
 
 def weight_colours(low: float, high: float) -> tuple[Colormap, Normalize]:

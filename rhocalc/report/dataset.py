@@ -73,10 +73,10 @@ def gridded(
     for n, point in finished.items():
         at = [column[heading] for heading in point.headings]
         if keep:
-            values[n][..., at], codes, events[n], end[n] = point.each_run()
+            values[n][..., _selector(at)], codes, events[n], end[n] = point.each_run()
             stop[n] = np.array(list(STOPS.values()))[codes]
         else:
-            values[n][..., at] = point.samples.mean, point.samples.sd
+            values[n][..., _selector(at)] = point.samples.mean, point.samples.sd
             stop[n], events[n], end[n] = point.stop, point.events, point.ends.mean
         for position, (mean, error, settled) in zip(at, point.averages().values(), strict=False):
             averages[:, n, position] = mean, error if settled else np.nan

@@ -46,7 +46,7 @@ class ByReaction:
     def __init__(self, start: Network, work_out: Callable[[Reaction, str], Any]) -> None:
         self._neurons = Neurons(start.species)
         self._work_out = work_out
-        self._reactions: list[Reaction] = []
+        self._reactions = start.reactions
         self._forget()
 
     def _forget(self) -> None:

@@ -70,7 +70,8 @@ class Neurons:
 
 
 def receipts(species: Iterable[Term]) -> Iterator[Receipt]:
-    return (part for one in species for part in inside(one) if type(part) is Receipt)
+    """But for those that can never fire, as a threshold over too few channels cannot."""
+    return (part for one in species for part in inside(one) if type(part) is Receipt and part.arms)
 
 
 def inputs(receipt: Receipt) -> Iterator[Term]:
@@ -113,8 +114,9 @@ def _place(channels: list[Term]) -> _Place:
         in_place = [x for n, x in enumerate(first) if all(len(o) == len(first) and o[n] == x for o in others)]
         if shared := in_place or [x for x in first if all(x in other for other in others)]:
             return _Place(_family(indexed[0]), tuple(shared))
-    names = [channel_name(channel) for channel in channels[:_JOINED]] or ["nothing"]
-    return _Place(joined if len(joined := " & ".join(names)) <= _JOINED else names[0], ())
+    names = [channel_name(channel) for channel in channels[:_JOINED]]
+    joined = " & ".join(names)
+    return _Place(names[0] if indexed or len(joined) > _JOINED else joined, ())
 
 
 def _family(channel: Term) -> str:

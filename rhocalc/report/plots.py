@@ -168,7 +168,10 @@ def _matrix(ax: Axes, data: xr.Dataset, tables: list[str]) -> None:
         means = np.bincount(cells, end[own], math.prod(shape)) / np.bincount(
             cells, minlength=math.prod(shape)
         )
-    colours, scale = weight_colours(np.nanmin(means), np.nanmax(means))
+    levels = np.concatenate(
+        [end[own], data.weight_start.values[own]]
+    )  # so that colour shows how far they came
+    colours, scale = weight_colours(levels.min(), levels.max())
     extent = (-0.5, shape[1] * group - 0.5, shape[0] * group - 0.5, -0.5)
     image = ax.imshow(
         means.reshape(shape), colours, scale, aspect="auto", interpolation="none", extent=extent

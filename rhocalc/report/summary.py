@@ -74,10 +74,10 @@ def sweep_summary(work: Sweep) -> RenderableType:
 
 def _observables(results: Results) -> RenderableType:
     mean, sd, several = results.samples.mean, results.samples.sd, results.runs > 1
-    curves = len(mean) > 2
+    starts, curves = len(mean) > 1, len(mean) > 2
     headers = [
         "observable",
-        "start",
+        *["start"] * starts,
         "mean at end" if several else "end",
         *["sd"] * several,
         *["over time"] * curves,
@@ -85,7 +85,7 @@ def _observables(results: Results) -> RenderableType:
     rows = (
         [
             name,
-            figure(mean[0, n]),
+            *[figure(mean[0, n])] * starts,
             figure(mean[-1, n]),
             *[figure(sd[-1, n])] * several,
             *[_sparkline(mean[:, n].tolist())] * curves,

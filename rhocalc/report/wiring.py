@@ -46,7 +46,7 @@ def wiring(program: Program, resume: str | os.PathLike[str] | None = None) -> Wi
 
     Nodes have a `kind`. Edges have a `channel` and, where known, `claimed_by`, `rate` and `weight`.
     """
-    net = Network.start(program.theory, program.term)
+    net = Network.start(program.theory, program.term if resume is None else NIL)
     if resume is not None:
         from rhocalc.simulate.saving import load
 

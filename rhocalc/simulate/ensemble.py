@@ -21,7 +21,7 @@ from rhocalc.logic.formulae import ANYTHING, Equal
 from rhocalc.network.network import Network
 from rhocalc.network.tables import Address
 from rhocalc.simulate.batch import Batch, Experiment, Hooks, simulate
-from rhocalc.simulate.results import Heading, Results
+from rhocalc.simulate.results import Heading, Results, Runs
 from rhocalc.simulate.run import Checkpoint
 from rhocalc.simulate.workers import Job, Stopping, cores, work_through
 from rhocalc.syntax.program import Program, elaborate
@@ -93,7 +93,7 @@ def shares(runs: int) -> Iterator[range]:
 
 @frozen
 class Task:
-    """Some shares of an experiment, on the model with these further params."""
+    """Consecutive shares of an experiment, on the model with these further params."""
 
     plan: Experiment
     shares: tuple[range, ...]
@@ -144,6 +144,8 @@ class Simulator:
     def perform(self, task: Task, hooks: Hooks) -> list[Results]:
         """Each share's results, from batches small enough to hold."""
         size = max(1, _BATCH_SAMPLES // (len(self.observables) * (task.plan.points + 64)))
+        if len(task.shares) > 1 and task.runs <= size and not hooks.stopping():
+            return self._at_once(task, hooks)
         found: list[Results] = []
         for share in task.shares:
             found.append(part := self.results(task.plan, task.keep, share.start))
@@ -151,6 +153,21 @@ class Simulator:
                 if share[skipped] and (hooks.stopping() or part.runs < skipped):
                     return found
                 part.add(self.batch(task.plan, share[skipped : skipped + size], hooks))
+        return found
+
+    def _at_once(self, task: Task, hooks: Hooks) -> list[Results]:
+        """Starting a batch costs as much as a hundred short runs, so small shares are cut from one."""
+        first = task.shares[0].start
+        batch = self.batch(task.plan, range(first, first + task.runs), hooks)._replace(final=None)
+        found = []
+        for share in task.shares:
+            rows = slice(share.start - first, share.stop - first)
+            columns = {name: getattr(batch, name)[rows] for name in Runs._fields}
+            found.append(part := self.results(task.plan, task.keep, share.start))
+            part.add(
+                batch._replace(**columns, batches=None if batch.batches is None else batch.batches[rows])
+            )
+            batch = batch._replace(fired=0 * batch.fired, output=[])  # the first share has them all
         return found
 
     def run(

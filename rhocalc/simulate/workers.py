@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
@@ -27,7 +28,7 @@ Stopping = Callable[[], bool]
 
 PATIENCE = 0.3  # seconds of work, after which starting processes is likely to pay
 POLL = 0.05
-_IDLE = 60  # seconds after which a process that has lost its parent exits
+_IDLE = 60  # seconds without a task, after which a process exits
 
 
 @frozen
@@ -144,9 +145,9 @@ def _in_process(agenda: Agenda[T, R]) -> None:
 
     try:
         try:
-            process = ProcessPoolExecutor(1, timeout=_IDLE, initializer=_ignore_interrupts)
+            process = ProcessPoolExecutor(1, timeout=_IDLE, initializer=_enlist, initargs=(os.getpid(),))
             _hold_interrupts()
-            ready = process.submit(_perform, job.elsewhere, job.rehearsal, os.getpid())
+            ready = process.submit(_perform, job.elsewhere, job.rehearsal)
             if not answered(ready, agenda.all_taken.is_set):
                 return
             ready.result()
@@ -154,7 +155,7 @@ def _in_process(agenda: Agenda[T, R]) -> None:
             return
         for task in agenda:
             try:
-                future = process.submit(_perform, job.elsewhere, task, os.getpid())
+                future = process.submit(_perform, job.elsewhere, task)
                 if not answered(future, agenda.stopping):
                     return
                 result = future.result()
@@ -176,9 +177,18 @@ def _hold_interrupts() -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 
-def _ignore_interrupts() -> None:
+def _enlist(parent: int) -> None:
+    """A worker process leaves Ctrl-C to its parent, and does not outlive it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(5 * POLL)
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":  # elsewhere an orphan keeps its parent's number, and exits once it is idle
+        threading.Thread(target=watch, daemon=True).start()
 
 
-def _perform(work: Callable[[T, Stopping], R], task: T | None, parent: int) -> R | None:
-    return None if task is None else work(task, lambda: os.name == "posix" and os.getppid() != parent)
+def _perform(work: Callable[[T, Stopping], R], task: T | None) -> R | None:
+    return None if task is None else work(task, lambda: False)

@@ -9,10 +9,10 @@ import pytest
 from matplotlib.figure import Figure
 
 import rhocalc
+from rhocalc import overview, plot
 from rhocalc.report import drawing, recording
 from rhocalc.report.canvas import save
 from rhocalc.report.dataset import simulated
-from rhocalc.report.plots import overview, plot
 from rhocalc.report.sweep import sweep
 from rhocalc.report.wiring import nodes_of, wiring
 from rhocalc.simulate.ensemble import Simulator, experiment
@@ -22,8 +22,7 @@ CASES = Path(__file__).parents[1] / "cases"
 
 
 def recorded(model, until, runs=1, **options):
-    plan = experiment(until, runs=runs, rng=1)
-    return simulated(Simulator.of(model.program), plan, events=True, weights=True, **options)
+    return model.run(until, runs=runs, rng=1, events=True, weights=True, **options)
 
 
 @pytest.fixture(scope="module")

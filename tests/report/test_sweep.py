@@ -11,7 +11,9 @@ import rhocalc
 from rhocalc.report.dataset import simulated
 from rhocalc.report.sweep import sweep
 from rhocalc.simulate.ensemble import Recipe, Simulator, experiment
+from rhocalc.simulate.grid import Grid
 from rhocalc.simulate.store import Store
+from rhocalc.simulate.sweeping import Sweep
 
 DECAY = """
 channel a; param k = 1; param n = 20;
@@ -58,6 +60,13 @@ def test_a_point_is_the_run_with_its_params_and_statistics_are_those_of_the_runs
     np.testing.assert_allclose(merged.left.sel(statistic="mean"), kept.left.mean("run"))
     np.testing.assert_allclose(merged.left.sel(statistic="sd"), kept.left.std("run", ddof=1))
     np.testing.assert_array_equal(merged.left_average, kept.left_average)
+
+
+def test_a_point_of_many_shares_has_the_last_digit_and_the_output_of_its_run():
+    text = "new a, say(`rho:io:stdout`) in { for (_ <= a) { say!(1) } | k of a!() } param k = 1;"
+    work = Sweep(Grid(decay(text), {"k": [1, 2, 3, 4, 5]}), experiment(1, runs=300, rng=1), keep=False)
+    work.run(jobs=1)
+    assert work.points[2].as_dict() == Simulator.of(decay(text, k=3)).run(work.plan).as_dict()
 
 
 def test_an_index_that_a_point_lacks_is_nan():

@@ -80,6 +80,23 @@ def test_a_growing_network_is_shared_with_a_process(monkeypatch):
     same(shared, simulator.run(plan, jobs=1))
 
 
+def test_the_task_of_a_killed_process_is_done_here(monkeypatch):
+    monkeypatch.setattr(workers, "PATIENCE", 0)
+    done, deadline = {}, time.monotonic() + 60
+
+    def here(task, stopping):
+        while task == 0 and len(done) < 2 and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return task
+
+    def elsewhere(task, stopping):
+        return task if task == 1 else os._exit(1)
+
+    job = workers.Job(here, elsewhere, lambda task, result, away: done.update({result: away}), lambda: False)
+    workers.work_through(job, range(4), 4, 2, None)
+    assert done == {0: False, 1: True, 2: False, 3: False}
+
+
 def test_a_script_needs_no_main_guard(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(f"""
