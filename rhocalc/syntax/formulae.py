@@ -79,7 +79,7 @@ class _Reader:
             return self._identifier(node) if node.type == "NAME" else self._value(node)
         children = node.children
         match node.data:
-            case "name" | "block" | "quote" | "drop" | "parens" | "phrase" if children[0] is not None:
+            case "name" | "block" | "quote" | "drop" | "parens" | "phrase":
                 return self.read(children[0])
             case "outer":
                 return evolve(self, captured=None, variables={})._value(children[0])
@@ -93,7 +93,7 @@ class _Reader:
             case "copies":
                 return self._copies(children[0], children[2])
             case "list":
-                rest = None if children[2] is None else self.read(children[2])
+                rest = self.read(children[2]) if children[1:] else None
                 return Items(self._args(children[0]), rest).folded()
             case "tuple":
                 return Items((self.read(children[0]), *self._args(children[1])), None, True).folded()
@@ -120,6 +120,8 @@ class _Reader:
             return ANYTHING
         if name in TYPES:
             return OfType(name)
+        if name in ("ByteArray", "Uri") and self.captured is not None:  # it would bind, and match anything
+            raise self.scope.undeclared(token)
         if name in self.fixed_points:
             if self.fixed_points[name]:
                 raise self.scope.error(token, f"{name} is negated, so nu({name}, ...) has no fixed point")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from rhocalc.errors import Place, RhoError, Source, suggestion
 from rhocalc.syntax.parser import Syntax, first_token, parse, read_source
 
+IMPORT_DEPTH = 100
 DECLARATIONS = frozenset(
     [
         "import_",
@@ -76,6 +77,8 @@ def files(source: Source, folder: Path) -> list[File]:
             if identity in chain:
                 cycle = " -> ".join(Path(name).name for name in [*chain[chain.index(identity) :], identity])
                 raise RhoError("model", f"these imports form a cycle: {cycle}", file.place(target))
+            if len(chain) > IMPORT_DEPTH:
+                raise RhoError("limit", f"imports may nest {IMPORT_DEPTH} deep at most", file.place(target))
             if identity not in loaded:
                 loaded[identity] = visit(
                     read_source(path, file.place(target)), path.parent, [*chain, identity]
@@ -89,6 +92,8 @@ def files(source: Source, folder: Path) -> list[File]:
 
 
 def _imported(target: Syntax, file: File) -> Path:
+    if "\0" in target:
+        raise RhoError("io", "a file name cannot hold a null character", file.place(target))
     if target.type == "STRING":
         return file.folder / str(target[1:-1])
     if target not in shipped():

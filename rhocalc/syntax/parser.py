@@ -1,8 +1,10 @@
-"""Text to a parse tree, and syntax errors that say what was expected."""
+"""Files to text, and text to a parse tree."""
 
 from __future__ import annotations
 
+import codecs
 import sys
+import unicodedata
 from contextlib import suppress
 from contextvars import ContextVar
 from functools import cache
@@ -10,27 +12,15 @@ from importlib import resources
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+from lark import Lark, Token, Tree, UnexpectedInput
 
 from rhocalc import limits
-from rhocalc.errors import Place, RhoError, Source, suggestion
+from rhocalc.errors import Place, RhoError, Source
 from rhocalc.files import cache_folder
 
 Syntax: TypeAlias = Any  # a lark Tree, or a Token
 
 FILES: ContextVar[dict[str, Source]] = ContextVar("files")  # those of the model being elaborated, by path
-
-_DESCRIPTIONS = {
-    "NAME": "a name",
-    "NUMBER": "a number",
-    "STRING": "a string",
-    "SEND": "`!`",
-    "URI": "a `uri`",
-}
-_DECLARATIONS = (
-    "import channel param def update weight trace key default capacity geometry observe at equation"
-)
-_STATEMENTS = "rate amplitude cost add let each"
 
 
 @cache
@@ -54,20 +44,29 @@ def read_source(path: Path, place: Place | None = None) -> Source:
 
 def _read(path: Path, place: Place | None) -> Source:
     try:
-        limits.within(path.stat().st_size, limits.SOURCE_BYTES, f"bytes in {path}")
-        return Source(str(path), path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise RhoError("io", f"cannot read {path}: {error.strerror}", place) from None
+        with path.open(encoding="utf-8-sig") as stream:
+            text = stream.read(limits.SOURCE_BYTES + 1)  # a pipe or a device has no size to ask for
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise RhoError("io", f"{path} is not UTF-8 (see line {line}); save it as UTF-8", place) from None
+        wide = error.object.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        near = error.object[max(0, error.start - 30) : error.end + 10].decode(errors="replace")
+        cause = "is UTF-16" if wide else f"is not UTF-8 (near {near!r})"
+        raise RhoError("io", f"{path} {cause}; save it as UTF-8 text", place) from None
+    except (OSError, ValueError) as error:
+        raise RhoError("io", f"cannot read {path}: {getattr(error, 'strerror', error)}", place) from None
+    if len(text) > limits.SOURCE_BYTES:
+        raise RhoError("limit", f"{path} is past the limit of {limits.SOURCE_BYTES:,} characters", place)
+    if "\0" in text:
+        raise RhoError("io", f"{path} is binary or UTF-16; save it as UTF-8 text", place)
+    return Source(str(path), unicodedata.normalize("NFC", text))
 
 
 def parse(source: Source, start: Literal["file", "phrase"]) -> Syntax:
     try:
         return _lark().parse(source.text, start=start)
     except UnexpectedInput as error:
-        raise _diagnosis(source, error) from None
+        from rhocalc.syntax.diagnosis import diagnosis
+
+        raise diagnosis(_lark(), start, source, error) from None
 
 
 def first_token(node: Syntax) -> Token | None:
@@ -76,32 +75,11 @@ def first_token(node: Syntax) -> Token | None:
     return node if isinstance(node, Token) else None
 
 
-def _diagnosis(source: Source, error: UnexpectedInput) -> RhoError:
-    if isinstance(error, UnexpectedCharacters):
-        unclosed = error.char == '"'
-        message = "this string is never closed" if unclosed else f"unexpected character {error.char!r}"
-        return RhoError("syntax", message, Place(source, error.pos_in_stream or 0))
-    assert isinstance(error, UnexpectedToken)
-    token = error.token
-    ended = token.type == "$END"
-    offset = (token.end_pos or 0) if ended else token.start_pos
-    before = source.text[:offset].split()
-    hint = ""
-    if before and before[-1].isidentifier() and (token.type == "NAME" or token.type == "NUMBER"):
-        hint = suggestion(before[-1], f"{_DECLARATIONS} {_STATEMENTS}".split()).removesuffix(
-            f" {before[-1]}?"
-        )
-    found = "the text ends here" if ended else f"unexpected `{token[:40]}`"
-    expected = _expected(error.interactive_parser.accepts())  # type: ignore[no-untyped-call]
-    return RhoError("syntax", found + (hint if hint.endswith("?") else expected), Place(source, offset))
-
-
-def _expected(terminals: set[str]) -> str:
-    patterns = {terminal.name: terminal.pattern.value for terminal in _lark().terminals}
-    words = {_DESCRIPTIONS.get(name) or f"`{patterns[name]}`" for name in terminals - {"$END", "_INDEX"}}
-    if "a number" in words:
-        return "; expected a value or a process"
-    if "`^`" in words or "`and`" in words:  # any operator could follow, which is seldom what was meant
-        words &= {"`)`", "`]`", "`}`", "`;`", "`,`", "`{`", "`|`", "`=>`", "`:`", "`from`", "`<=>`"}
-    *others, last = sorted(words) or ["nothing more"]
-    return f"; expected {', '.join(others)}{' or ' * bool(others)}{last}"
+def deepest(source: Source, tree: Syntax) -> tuple[int, Place]:
+    """How deeply a tree nests, and where."""
+    level, depth, offset = [tree], 0, 0
+    while level:
+        offset = next((node.start_pos or 0 for node in level if isinstance(node, Token)), offset)
+        level = [child for node in level if isinstance(node, Tree) for child in node.children]
+        depth += 1
+    return depth, Place(source, offset)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,10 +21,12 @@ from rhocalc.calculus.values import as_float, items, real, whole, wrong
 from rhocalc.errors import Place, RhoError, Source, suggestion
 from rhocalc.syntax import formulae, imports, statements, terms
 from rhocalc.syntax.foreign import from_python
-from rhocalc.syntax.parser import FILES, Syntax, parse
+from rhocalc.syntax.parser import FILES, Syntax, deepest, parse
 from rhocalc.syntax.scope import CONSTANT, MACRO, OBSERVABLE, PROCESS, Declared, Lazy, Reading, Scope
 from rhocalc.theory.keys import Key
 from rhocalc.theory.theory import Capacity, Equation, Geometry, Intervention, Observable, Table, Theory
+
+FAMILY = 1_000_000  # observables, equations or interventions from one declaration
 
 
 class Written(NamedTuple):
@@ -48,8 +51,9 @@ class Program(NamedTuple):
     def read(self, text: str, reading: Reading = OBSERVABLE, name: str = "<input>") -> Term:
         """An expression or a process over this program's declarations."""
         scope = evolve(self.scope, source=Source(name, text), reading=reading)
-        with limits.nesting():
-            return evaluate(terms.term(parse(scope.source, "phrase"), scope))
+        tree = parse(scope.source, "phrase")
+        with _nesting([(scope.source, tree)]):
+            return evaluate(terms.term(tree, scope))
 
 
 def elaborate(
@@ -58,10 +62,23 @@ def elaborate(
     """A path that is in `files` is not read from the disk."""
     token = FILES.set(dict(files or {}))
     try:
-        with limits.nesting(), limits.bulk():
-            return _Elaboration(imports.files(source, folder), params).program()
+        with limits.bulk():
+            files_read = imports.files(source, folder)
+            with _nesting([(f.source, node) for f in files_read for node in (*f.declarations, f.process)]):
+                return _Elaboration(files_read, params).program()
     finally:
         FILES.reset(token)
+
+
+@contextmanager
+def _nesting(trees: list[tuple[Source, Syntax]]) -> Iterator[None]:
+    """Blame the deepest of these trees if Python runs out of stack."""
+    try:
+        yield
+    except RecursionError:
+        _, place = max((deepest(*tree) for tree in trees), key=lambda found: found[0])
+        message = "this is nested too deeply, or builds on too long a chain of definitions; use par or a list"
+        raise RhoError("limit", message, place) from None
 
 
 @contextmanager
@@ -190,7 +207,7 @@ class _Elaboration:
 
 def _macro(scope: Scope, name: Syntax, parameters: Syntax, body: Syntax) -> tuple[tuple[Var, ...], Term]:
     variables, inner = scope.fresh(parameters.children)
-    return variables, terms.term(body, inner.may_read(MACRO))
+    return variables, terms.shared(body, inner.may_read(MACRO))
 
 
 def _table(scope: Scope, node: Syntax) -> Table:
@@ -222,13 +239,16 @@ def _family(header: Syntax, scope: Scope) -> tuple[tuple[Var, ...], Scope, list[
         return (), scope, [{}]
     over, inner = terms.ranges(header, scope.may_read(CONSTANT))
     with _at(scope.place(header)):
-        members: list[Env] = [{v: env[v] for v in over.variables} for env in over.each({READY: Budget()})]
+        passes = islice(over.each({READY: Budget()}), FAMILY + 1)
+        members: list[Env] = [{v: env[v] for v in over.variables} for env in passes]
+    if len(members) > FAMILY:
+        raise scope.error(header, f"a family may have {FAMILY:,} members at most", "limit")
     return over.variables, inner, members
 
 
 def _observables(scope: Scope, name: Syntax, header: Syntax, value: Syntax) -> list[Observable]:
     variables, inner, members = _family(header, scope)
-    term = terms.term(value, inner.may_read(OBSERVABLE))
+    term = terms.shared(value, inner.may_read(OBSERVABLE))
     axes = tuple(variable.text for variable in variables)
     distinct = {tuple(env.values()): env for env in members}
     return [
@@ -244,6 +264,7 @@ def _interventions(
     block = statements.intervention(body.children, inner, variables, word)
     with _at(scope.place(when)):
         times = items(terms.constant(when, scope), "at each") if name else (terms.constant(when, scope),)
+        limits.within(len(times), FAMILY, "times in an `at each`")
         for time in times:
             if real(time, "a time") < 0:
                 raise wrong("a time", "0 or more", time)

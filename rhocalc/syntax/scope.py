@@ -15,6 +15,16 @@ from rhocalc.errors import Kind, Place, RhoError, Source, suggestion
 from rhocalc.syntax.parser import Syntax, first_token
 
 LITERALS = {"Nil": NIL, "true": TRUE, "false": FALSE}
+# Words of Rholang and of Python, which mean nothing here unless they are declared.
+ELSEWHERE = {
+    "bundle": "Rholang's bundles are not supported; send the name itself",
+    "Set": "Rholang's sets are not supported; use a list",
+    "ByteArray": "Rholang's byte arrays are not supported; use a string",
+    "Uri": "Rholang's URIs are not supported as values; use a string",
+    "pi": "pi is not declared; declare it, as in param pi = 3.141592653589793;",
+    "ln": "ln is not declared; the natural logarithm is log",
+    "pow": "pow is not declared; write a power with ^",
+}
 
 
 class Declared(NamedTuple):
@@ -112,6 +122,8 @@ class Scope:
     def undeclared(self, token: Syntax, also: Iterable[str] = ()) -> RhoError:
         if token == "_":
             return self.error(token, "`_` matches anything in a pattern or a formula, and is not a value")
+        if token in ELSEWHERE:
+            return self.error(token, ELSEWHERE[token])
         known = [*LITERALS, *also, *self.globals, *self.locals]
         hint = suggestion(token, known + [*self.observables] * (self.reading is OBSERVABLE))
         return self.error(token, f"{token} is not declared{hint or '; declare it as a channel or a param'}")

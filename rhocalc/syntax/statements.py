@@ -14,6 +14,8 @@ from rhocalc.syntax.parser import Syntax
 from rhocalc.syntax.scope import PROCESS, RATE, UPDATE, Declared, Scope
 from rhocalc.theory.keys import Add, Assign, Branch, Cost, Each, Key, Local, Statement, statements
 
+UPDATE_USES = 1000
+
 
 def indices(node: Syntax, scope: Scope, may_collect: bool = False) -> tuple[tuple[Var, ...], Scope]:
     tokens = node.children if node else []
@@ -22,6 +24,8 @@ def indices(node: Syntax, scope: Scope, may_collect: bool = False) -> tuple[tupl
         if token.type == "DOTS":
             if not may_collect:
                 raise scope.error(token, "only a key's index can collect with `...`")
+            if before == "_":
+                raise scope.error(before, "an index that collects needs a name, as in j...")
             inner.locals[before].collects = True
     return variables, inner
 
@@ -45,7 +49,7 @@ def key(scope: Scope, name: Syntax, brackets: Syntax, shape: Syntax, where: Synt
                 Cost(*(evaluate(terms.static(part, before.may_read(RATE), "a cost")) for part in rest))
             )
         elif statement.data == "let":
-            before = before.binding({str(first): terms.term(rest[0], before.may_read(UPDATE))})
+            before = before.binding({str(first): terms.shared(rest[0], before.may_read(UPDATE))})
     if len(prices) != 1:
         raise scope.error(prices[1][0] if prices else name, f"{name} needs exactly one `rate` or `amplitude`")
     steps = [step for step in body.children if step.data not in ("rate", "amplitude", "cost")]
@@ -85,6 +89,7 @@ class _Reader:
         self.may_add = may_add
         self.lists: list[tuple[Syntax, Scope, Term]] = []
         self._performing: list[str] = []
+        self._performed = 0
 
     def block(self, steps: list[Syntax], scope: Scope) -> tuple[Statement, ...]:
         update: list[Statement] = []
@@ -134,7 +139,7 @@ class _Reader:
 
     def _kept(self, name: Syntax, node: Syntax, scope: Scope, update: list[Statement]) -> Term:
         """What a name stands for from here on: the expression itself, unless later writes could change it."""
-        value = terms.term(node, scope)
+        value = terms.shared(node, scope)
         if not is_dynamic(value):
             return value
         if type(value) is Loop or (type(value) is Op and value.name in ("list", "++")):
@@ -168,6 +173,9 @@ class _Reader:
             str(p): self._kept(p, arg, scope, update)
             for p, arg in zip(parameters.children, args, strict=True)
         }
+        self._performed += 1
+        if self._performed > UPDATE_USES:
+            raise scope.error(name, f"a key may unfold {UPDATE_USES:,} uses of updates at most", "limit")
         self._performing.append(name)
         update += self.block(body.children, evolve(meaning.scope, locals=given, reading=UPDATE))
         self._performing.pop()

@@ -4,19 +4,33 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable
+from typing import Any
 
 from lark import Token
 
 from rhocalc.calculus.expressions import BUILTINS, Case, Copies, If, Let, Loop, Match, Op, Ranges
 from rhocalc.calculus.processes import NIL, After, Send, parallel, restrict
-from rhocalc.calculus.terms import FALSE, TRUE, Name, Term, Var, evaluate, free_in, is_closed, is_dynamic
+from rhocalc.calculus.terms import (
+    FALSE,
+    TRUE,
+    Compound,
+    Name,
+    Term,
+    Var,
+    evaluate,
+    free_in,
+    is_closed,
+    is_dynamic,
+)
 from rhocalc.calculus.values import Tuple, numeral, wrong
-from rhocalc.errors import RhoError
+from rhocalc.errors import Place, RhoError
 from rhocalc.syntax import formulae, readings, receipts
 from rhocalc.syntax.parser import Syntax
 from rhocalc.syntax.scope import CONSTANT, Declared, Scope
 
 PRINTERS = ("rho:io:stdout", "rho:io:stdoutAck")
+WRITTEN_OUT = 10_000_000
+SHORT_CHAIN = 24  # operands; a longer chain is regrouped
 
 
 def term(node: Syntax, scope: Scope) -> Term:
@@ -45,6 +59,25 @@ def static(node: Syntax, scope: Scope, what: str) -> Term:
     found = term(node, scope)
     if is_dynamic(found):
         raise scope.error(node, f"{what} may depend on params and indices, but not on weights or counts")
+    return found
+
+
+def shared(node: Syntax, scope: Scope) -> Term:
+    """A term that gets a name. Each use repeats it, so a chain of such names can double at every link."""
+    sizes: dict[int, int] = {}
+
+    def size(part: Any) -> int:
+        if isinstance(part, tuple):
+            return sum(map(size, part))
+        if not (isinstance(part, Compound) and part.free):
+            return 1
+        if id(part) not in sizes:
+            sizes[id(part)] = 1 + size(part.fields())
+        return sizes[id(part)]
+
+    found = term(node, scope)
+    if size(found) > WRITTEN_OUT:
+        raise scope.error(node, f"written out, this has more than {WRITTEN_OUT:,} parts", "limit")
     return found
 
 
@@ -107,19 +140,42 @@ def _loop(scope: Scope, kind: str, header: Syntax, body: Syntax) -> Term:
 
 
 def _operators(scope: Scope, first: Syntax, *rest: Syntax) -> Term:
+    if len(rest) > 2 * SHORT_CHAIN and set(rest[::2]) in ({"+"}, {"-"}, {"+", "-"}, {"*"}, {"++"}):
+        return _long_chain(scope, first, rest)
     left = term(first, scope)
     for operator, operand in zip(rest[::2], rest[1::2], strict=True):
         left = Op(str(operator), (left, term(operand, scope)), scope.place(operator))
     return left
 
 
+def _long_chain(scope: Scope, first: Syntax, rest: tuple[Syntax, ...]) -> Term:
+    operands = [term(first, scope)]
+    for operator, operand in zip(rest[::2], rest[1::2], strict=True):
+        value = term(operand, scope)
+        operands.append(Op("negate", (value,), scope.place(operator)) if operator == "-" else value)
+    name, place = "+" if rest[0] == "-" else str(rest[0]), scope.place(rest[0])
+    return _balanced(operands, lambda left, right: Op(name, (left, right), place))
+
+
+def _balanced(operands: list[Term], join: Callable[[Term, Term], Term]) -> Term:
+    """An associative operator over many operands, as a tree too shallow to exhaust the stack."""
+    half = len(operands) // 2
+    return join(_balanced(operands[:half], join), _balanced(operands[half:], join)) if half else operands[0]
+
+
 def _logical(scope: Scope, operands: tuple[Syntax, ...], decisive: Term) -> Term:
     """`and` and `or` stop at the first operand that decides them."""
-    result: Term = TRUE if decisive is FALSE else FALSE
-    for operand in reversed(operands):
-        then, otherwise = (TRUE, result) if decisive is TRUE else (result, FALSE)
-        result = If(term(operand, scope), then, otherwise, scope.place(operand))
-    return result
+
+    def join(left: Term, right: Term, place: Place | None = None) -> Term:
+        return If(left, TRUE, right, place) if decisive is TRUE else If(left, right, FALSE, place)
+
+    chains: list[Term] = []
+    for start in range(0, len(operands), SHORT_CHAIN):
+        chain: Term = TRUE if decisive is FALSE else FALSE
+        for operand in reversed(operands[start : start + SHORT_CHAIN]):
+            chain = join(term(operand, scope), chain, scope.place(operand))
+        chains.append(chain)
+    return _balanced(chains, join)
 
 
 def _conditional(scope: Scope, condition: Syntax, then: Syntax, otherwise: Syntax) -> Term:
@@ -127,7 +183,7 @@ def _conditional(scope: Scope, condition: Syntax, then: Syntax, otherwise: Synta
     return If(term(condition, scope), term(then, scope), rest, scope.place(condition))
 
 
-def _list(scope: Scope, args: Syntax, dots: Syntax, rest: Syntax) -> Term:
+def _list(scope: Scope, args: Syntax, dots: Syntax = None, rest: Syntax = None) -> Term:
     if dots:
         raise scope.error(dots, "`...` belongs in a pattern; join lists with ++")
     values = terms(args, scope)
@@ -201,10 +257,11 @@ def _name(scope: Scope, name: Syntax) -> Term:
 
 
 def _inner(scope: Scope, only: Syntax) -> Term:
-    return NIL if only is None else term(only, scope)
+    return term(only, scope)
 
 
-_RULES: dict[str, Callable[..., Term]] = {
+# For each rule of the grammar, a function of the scope and the rule's children.
+_RULES: dict[str, Any] = {
     "name": _name,
     "proc": lambda scope, *units: parallel([(term(unit, scope), 1) for unit in units]),
     "copies": lambda scope, n, of, body: Copies(term(n, scope), term(body, scope), scope.place(n)),
@@ -225,6 +282,7 @@ _RULES: dict[str, Callable[..., Term]] = {
     "minus": lambda scope, operand: Op("negate", (term(operand, scope),), scope.place(operand)),
     "tuple": lambda scope, first, rest: Tuple((term(first, scope), *terms(rest, scope))),
     "list": _list,
+    "empty": lambda scope, bracket: NIL if bracket == "{" else (),
     "index": _index,
     "call": _call,
     "outer": _misplaced("`=` refers to an outer variable in a pattern; here, leave it out"),
