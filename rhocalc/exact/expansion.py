@@ -47,6 +47,7 @@ class Expansion(Struct):
     arrivals: int
     span: Ints  # by reaction: where in `moved` it starts, where its tallies start, and where it ends
     moved: Ints  # the cells that a firing may change: species and weights, descending, and then tallies
+    moved_by: Floats
 
     # A body that reads weights has products for each of their values, and Python should work them out once.
     version: Ints  # by reaction, its latest in `versions`, or 0
@@ -144,24 +145,34 @@ def _recall(e: Expansion, reaction: int) -> None:
 
 @inline
 def _fire(e: Expansion, state: int, n: int, hashed: int) -> int:
-    """Fire the nth reaction of the group, pack what it leads to, and undo it."""
+    """Pack what the nth reaction of the group leads to."""
     m, reaction = e.machine, e.reactions[e.edges + n]
     e.culprit = reaction
     if e.rates[e.edges + n] == math.inf or ready(m, m.effect, reaction) != FIRED:
         return ATTEND
     first, tallies, last = e.span[3 * reaction], e.span[3 * reaction + 1], e.span[3 * reaction + 2]
+    if m.effect[4 * reaction + 3] == 0:  # it only adds to cells, so there is nothing to run and undo
+        for at in range(first, tallies):
+            e.saved[at] = m.value[e.moved[at]] + e.moved_by[at]
+    else:
+        status = _try(e, reaction, first, last)
+        if status in (NOT_FINITE, TOO_MANY):
+            return BAD_UPDATE if status == NOT_FINITE else OVERFLOW
+    e.effort -= last - first
+    return _pack(e, state, n, hashed, first, tallies)
+
+
+@inline
+def _try(e: Expansion, reaction: int, first: int, last: int) -> int:
+    """Fire a reaction and undo it, leaving in `saved` the values that it led to."""
+    m = e.machine
     for at in range(first, last):
         e.saved[at] = m.value[e.moved[at]]
     status = rewrite(m, m.effect, reaction)
     for at in range(first, last):
         cell = e.moved[at]
         e.saved[at], m.value[cell] = m.value[cell], e.saved[at]
-    e.effort -= last - first
-    if status == NOT_FINITE:
-        return BAD_UPDATE
-    if status == TOO_MANY:
-        return OVERFLOW
-    return _pack(e, state, n, hashed, first, tallies)
+    return status
 
 
 @inline

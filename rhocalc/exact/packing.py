@@ -42,6 +42,8 @@ class Packing(Struct):
     mask: Longs
     salt: Words  # a hash is the sum of codes times salts, and so survives widening
     code: Longs  # in the configuration that is loaded
+    changed: Ints  # the fields that loading changes, and their codes before
+    former: Longs
 
     pair: Longs  # a row to look up
     pair_as_floats: Floats
@@ -124,24 +126,27 @@ def _assign_tail(p: Packing, value: Floats, node: int, times: int) -> None:
 @inline
 def load(p: Packing, value: Floats, state: int) -> int:
     """Take a machine's cells from the configuration that was last loaded to this one, and give its hash."""
-    hashed = word(0)
-    for field in range(p.fields):
-        code = (p.states.rows[state * p.states.width + p.place[field]] >> p.shift[field]) & p.mask[field]
+    hashed, row, changed = word(0), state * p.states.width, 0
+    for field in range(p.fields):  # with no branch, since which fields differ cannot be predicted
+        code = (p.states.rows[row + p.place[field]] >> p.shift[field]) & p.mask[field]
         hashed = word(hashed + word(code) * p.salt[field])
-        if code != p.code[field]:
-            if field == TAIL:
-                _assign_tail(p, value, p.code[TAIL], 0)
-                _assign_tail(p, value, code, 1)
-            else:
-                _assign(p, value, p.cell[field], code)
-            p.code[field] = code
+        p.changed[changed], p.former[changed] = field, p.code[field]
+        changed += int(code != p.code[field])
+        p.code[field] = code
+    for n in range(changed):
+        field = p.changed[n]
+        if field == TAIL:
+            _assign_tail(p, value, p.former[n], 0)
+            _assign_tail(p, value, p.code[TAIL], 1)
+        else:
+            _assign(p, value, p.cell[field], p.code[field])
     return hashed
 
 
 def _add_field(p: Packing, cell: int) -> int:
     p.cell.append(cell)
     p.salt.append(pow(0x9E3779B97F4A7C15, p.fields + 1, 2**64 - 59) | 1)
-    for column in (p.place, p.shift, p.mask, p.code):
+    for column in (p.place, p.shift, p.mask, p.code, p.changed, p.former):
         column.append(0)
     p.fields += 1
     return p.fields - 1

@@ -176,13 +176,16 @@ class Search:
 
     def _note_effect(self, index: int) -> None:
         net, e, m = self.net, self.work, self.net.machine
-        cells = set(m.change_cell[m.effect[4 * index] : m.effect[4 * index + 1]])
+        own = slice(m.effect[4 * index], m.effect[4 * index + 1])
+        changes = dict(zip(m.change_cell[own], m.change_by[own], strict=True))
+        cells = set(changes)
         reaction = net.reactions[index]
         if reaction.key.update and (update := update_of(net, reaction)):
             cells.update(cell for part in update.walk() for cell in part.writes)
         tallies = [cell for cell in cells if net.meaning[cell] is None]
         start = len(e.moved)
         e.moved.extend([*sorted(cells.difference(tallies), reverse=True), *tallies])
+        e.moved_by.extend([changes.get(cell, 0.0) for cell in e.moved[start:]])
         e.saved.extend([0.0] * len(cells))
         e.span[3 * index : 3 * index + 3] = array("i", [start, len(e.moved) - len(tallies), len(e.moved)])
 
