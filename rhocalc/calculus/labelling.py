@@ -1,56 +1,93 @@
 """Canonical labels for names that have no order: colour refinement, then a search among those still tied."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable
-from typing import TypeVar
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from typing import Generic, TypeVar
 
 N = TypeVar("N", bound=Hashable)
-Colours = dict[N, int]
+T = TypeVar("T")
+
+_MARKED = -3
 
 
-def canonical(
-    colours: Colours[N],
-    form: Callable[[Colours[N]], Hashable],
-    around: Callable[[N, Colours[N]], Hashable] | None = None,
-) -> Hashable:
-    """A value shared by just those structures that differ in a renaming.
+def components(held: Iterable[tuple[T, Collection[N]]]) -> list[list[T]]:
+    """Things, grouped by the names that they share, in order of first appearance."""
+    leader: dict[N, N] = {}
 
-    `form` gives the structure under a colouring of its names, and `around` only what touches one name.
-    Hashes pick the order of the search, so the value differs between processes and is only for comparing.
+    def find(name: N) -> N:
+        while leader.setdefault(name, name) != name:
+            leader[name] = leader[leader[name]]
+            name = leader[name]
+        return name
+
+    listed = [(thing, [*names]) for thing, names in held]
+    for _, names in listed:
+        for name in names[1:]:
+            leader[find(name)] = find(names[0])
+    groups: dict[tuple[bool, Hashable], list[T]] = {}
+    for position, (thing, names) in enumerate(listed):
+        groups.setdefault((True, find(names[0])) if names else (False, position), []).append(thing)
+    return list(groups.values())
+
+
+class Labelling(Generic[N, T]):
+    """`form` gives some parts of a structure, in no order, under a colouring of the names that they hold.
+
+    Hashes steer the search, so a canonical value differs between processes and is only for comparing.
     """
 
-    def refined(colours: Colours[N]) -> Colours[N]:
-        while (classes := len(set(colours.values()))) < len(colours):
-            finer = {}
-            for name, colour in list(colours.items()):
-                colours[name] = -3
-                finer[name] = hash((colour, around(name, colours) if around else form(colours)))
-                colours[name] = colour
-            if len(set(finer.values())) <= classes:
-                break
-            colours = finer
-        return colours
+    def __init__(
+        self, names: dict[T, frozenset[N]], form: Callable[[Sequence[T], dict[N, int]], Hashable]
+    ) -> None:
+        self.names = names
+        self._form = form
 
-    def branches(colours: Colours[N]) -> list[Colours[N]]:
-        tied = [colour for colour, size in Counter(colours.values()).items() if size > 1]
+    def canonical(self, colours: dict[N, int]) -> Hashable:
+        """A value shared by just those structures that differ in a renaming which keeps these colours."""
+        return self._label([*self.names], {*colours}, colours, exhaustive=True)
+
+    def form(self, parts: Sequence[T], colours: dict[N, int]) -> Hashable:
+        return self._form(parts, {name: colours[name] for part in parts for name in self.names[part]})
+
+    def _label(self, parts: list[T], unsettled: set[N], colours: dict[N, int], exhaustive: bool) -> Hashable:
+        colours = self._refined(parts, unsettled, colours)
+        sizes = Counter(colours[name] for name in unsettled)
+        tied = {name for name in unsettled if sizes[colours[name]] > 1}
         if not tied:
-            return []
-        chosen = min(tied)
-        apart = hash((chosen, len(set(colours.values()))))
-        return [{**colours, name: apart} for name, colour in colours.items() if colour == chosen]
+            return self.form(parts, colours)
+        pieces = components((part, self.names[part] & tied) for part in parts)
+        if len(pieces) > 1:  # as the arms of a star are: each is labelled alone, so their order costs nothing
+            owns = (tied & frozenset().union(*map(self.names.__getitem__, piece)) for piece in pieces)
+            labels = Counter(
+                self._label(*apart, colours, exhaustive) for apart in zip(pieces, owns, strict=True)
+            )
+            return Labelling, frozenset(labels.items())
+        chosen = min(colours[name] for name in tied)
+        found: dict[Hashable, Hashable] = {}
+        for name in (name for name in tied if colours[name] == chosen):
+            choice = {**colours, name: hash((chosen, len(tied)))}
+            # A first leaf in common shows a symmetry between two choices, so the second adds nothing.
+            leaf = self._label(parts, tied - {name}, choice, exhaustive=False)
+            if not exhaustive:
+                return leaf
+            if leaf not in found:
+                found[leaf] = self._label(parts, tied - {name}, choice, exhaustive=True)
+        return frozenset(found.values())
 
-    def first_leaf(colours: Colours[N]) -> Hashable:
-        while choices := branches(colours := refined(colours)):
-            colours = choices[0]
-        return form(colours)
-
-    def leaves(colours: Colours[N]) -> set[Hashable]:
-        colours = refined(colours)
-        found: set[Hashable] = set()
-        for choice in branches(colours):
-            # A leaf in common shows a symmetry between two branches, so the second adds nothing.
-            if not found or first_leaf(choice) not in found:
-                found |= leaves(choice)
-        return found or {form(colours)}
-
-    return frozenset(leaves(colours))
+    def _refined(self, parts: list[T], names: set[N], colours: dict[N, int]) -> dict[N, int]:
+        around: dict[N, list[T]] = {name: [] for name in names}
+        for part in parts:
+            for name in self.names[part] & names:
+                around[name].append(part)
+        colours = colours.copy()
+        while len(sizes := Counter(colours[name] for name in names)) < len(names):
+            finer = {}
+            for name in names:
+                if sizes[colour := colours[name]] > 1:
+                    colours[name] = _MARKED
+                    finer[name] = hash((colour, self.form(around[name], colours)))
+                    colours[name] = colour
+            if len({*finer.values()}) <= sum(size > 1 for size in sizes.values()):
+                break
+            colours |= finer
+        return colours

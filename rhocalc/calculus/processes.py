@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from rhocalc import limits
-from rhocalc.calculus.labelling import canonical
+from rhocalc.calculus.labelling import Labelling, components
 from rhocalc.calculus.terms import (
     RENAMING,
     Compound,
@@ -101,34 +101,42 @@ NIL = Par({})
 class New(Compound):
     """Parts that private names tie together. It binds `Var`s until it is reached, and `Private`s after."""
 
-    __slots__ = ("body", "names")
+    __slots__ = ("_closed_form", "body", "names")
 
     def __init__(self, names: frozenset[Node], body: Term) -> None:
         self.names = names
         self.body = body
         self._holds((body,))
         self.free -= names
+        self._closed_form: Hashable = None
 
     def fields(self) -> tuple[Any, ...]:
         return (self.body,)
 
     def form(self, naming: Naming) -> Hashable:
-        touching: dict[Node, list[tuple[Term, int]]] = {name: [] for name in self.names}
-        for part, count in parts(self.body).items():
-            for name in free_in((part,)) & self.names:
-                touching[name].append((part, count))
+        if self._closed_form and not naming:
+            return self._closed_form
+        counts = parts(self.body)
 
-        def around(name: Node, colours: dict[Node, int]) -> Hashable:
-            near = free_in(touching[name]) & self.names
-            return _multiset(touching[name], inside(naming, ((n, colours[n]) for n in near)))
+        def some(chosen: Sequence[Term], colours: dict[Node, int]) -> Hashable:
+            return _multiset([(part, counts[part]) for part in chosen], inside(naming, colours.items()))
 
-        def whole(colours: dict[Node, int]) -> Hashable:
-            return form_of(self.body, inside(naming, colours.items()))
-
-        return New, canonical(dict.fromkeys(self.names, 0), whole, around)
+        labelling = Labelling({part: free_in((part,)) & self.names for part in counts}, some)
+        form = New, labelling.canonical(dict.fromkeys(self.names, 0))
+        if not naming:
+            self._closed_form = form
+        return form
 
     def substitute(self, env: Env) -> Term:
         return restrict(self.names, substitute(self.body, hiding(env, self.names)))
+
+    def renamed(self) -> New:
+        """An equal term, over private names that no other has."""
+        names, body = self.opened()
+        twin = New(frozenset(names), body)
+        if Private in map(type, self.names):  # so opening it evaluated nothing
+            twin._closed_form = self._closed_form
+        return twin
 
     def opened(self, kind: type[Symbol] = Private) -> tuple[list[Node], Term]:
         """Fresh names, and the body over them."""
@@ -184,24 +192,10 @@ def restrict(names: Iterable[Node], body: Term) -> Term:
 
 def tie(occurrences: Occurrences, names: frozenset[Node]) -> list[tuple[Term, int]]:
     """Put each connected set of parts that share these names under its own `New`."""
-    leader = {name: name for name in names}
-
-    def find(name: Node) -> Node:
-        while leader[name] is not name:
-            leader[name] = leader[leader[name]]
-            name = leader[name]
-        return name
-
-    held = [(part, count, [*(free_in((part,)) & names)]) for part, count in occurrences]
-    for _, _, own in held:
-        for name in own[1:]:
-            leader[find(name)] = find(own[0])
-    scopes: dict[Node | int, list[tuple[Term, int]]] = {}
-    for position, (part, count, own) in enumerate(held):
-        scopes.setdefault(find(own[0]) if own else position, []).append((part, count))
+    scopes = components((occurrence, free_in(occurrence) & names) for occurrence in occurrences)
     return [
-        members[0] if isinstance(scope, int) else (New(free_in(members) & names, parallel(members)), 1)
-        for scope, members in scopes.items()
+        (New(own, parallel(members)), 1) if (own := free_in(members) & names) else members[0]
+        for members in scopes
     ]
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import Op, suspended
-from rhocalc.calculus.labelling import canonical
+from rhocalc.calculus.labelling import Labelling
 from rhocalc.calculus.terms import (
     READY,
     STATE,
@@ -99,7 +99,8 @@ class Arm(NamedTuple):
         alike = {n: 0 for n, bind in enumerate(binds) if bind.variables}
         if len(alike) < 2:
             return labelled(alike)
-        return canonical({n: hash(binds[n].form(naming, under(alike))) for n in alike}, labelled)
+        labelling = Labelling({"arm": frozenset(alike)}, lambda _, colours: labelled(colours))
+        return labelling.canonical({n: hash(binds[n].form(naming, under(alike))) for n in alike})
 
 
 class Receipt(Compound):

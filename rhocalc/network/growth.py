@@ -87,7 +87,7 @@ def _arms(net: Tables, cell: int, receipt: Receipt) -> list[tuple[Arm, Threshold
         if not arm.is_wide:
             found.append((arm, None))
             continue
-        reason = "an exact analysis follows each group"
+        reason = "a search follows each group"
         try:
             try:
                 if net.writes_out:

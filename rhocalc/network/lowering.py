@@ -20,7 +20,7 @@ from rhocalc.calculus.terms import FALSE, READY, TRUE, Budget, Env, Node, Term, 
 from rhocalc.errors import RhoError
 from rhocalc.theory.keys import Add, Assign, Branch, Each, Local, Statement
 from rhocalc.theory.lattice import denominator_of, is_rational, lattice_constants
-from rhocalc.theory.rates import is_op
+from rhocalc.theory.rates import comprehension, is_op
 
 
 class Operand(NamedTuple):
@@ -116,7 +116,7 @@ class Lowering:
         self.block.writes.append(
             Write(position, target.subject, denominator, [c for c in known if free_in((c,))])
         )
-        exact = constants is not None and is_dynamic(value)
+        exact = constants is not None and (is_dynamic(value) or self._is_drawn(value))
         self.lines.append(f"bad |= int(not abs({result}) < math.inf)")
         self.lines.append(f"v[{cell}] = " + (f"snap({result}, m.lattice[{cell}])" if exact else result))
         if target.kind == "trace":
@@ -124,7 +124,7 @@ class Lowering:
 
     def number(self, term: Term) -> str:
         """An expression for a term's value as a float. It may first add lines."""
-        if not is_dynamic(term):
+        if not (is_dynamic(term) or self._is_drawn(term)):
             return f"v[{self._operand('constant', term)}]"
         match term:
             case Var():
@@ -147,6 +147,17 @@ class Lowering:
             case Op() if found := self._operation(term):
                 return found
         raise self._refusal(term)
+
+    def _is_drawn(self, term: Term) -> bool:
+        """Whether it is arithmetic on a sum, or the like, over the binds, which a threshold draws as it fires."""
+        if loop := comprehension(term, *_FOLDS):
+            return self._over_binds(loop)
+        return is_op(term, *_INFIX, *_CALLS, *_FOLDS, "negate", "clamp") and any(
+            map(self._is_drawn, term.args)
+        )
+
+    def _over_binds(self, loop: Loop) -> bool:
+        return self.in_update and any(getattr(source, "collects", False) for source in loop.ranges.sources)
 
     def _operation(self, op: Op) -> str | None:
         if op.name in ("list", "++", "range"):
@@ -192,7 +203,7 @@ class Lowering:
         return length if op.name == "len" else f"divide({result}, {length})" if op.name == "mean" else result
 
     def _items(self, term: Term, visit: Callable[[Term], None], depth: int = 0) -> None:
-        if type(term) is Loop and term.kind == "list" and is_dynamic(term):
+        if type(term) is Loop and term.kind == "list" and (is_dynamic(term) or self._over_binds(term)):
             variables, sources, condition = term.ranges
             if depth < len(variables):
                 early = depth + 1 == len(variables) and not is_dynamic(condition)

@@ -158,11 +158,12 @@ class Binder:
 
 
 def _attempt(constant: Term, env: Env) -> Term:
-    """A constant that cannot be worked out stands in a branch that is not taken."""
     try:
         return substitute(constant, env)
     except RhoError:
-        return 0
+        return 0  # it stands in a branch that is not taken
+    except NeedsGroups:
+        return 0.0  # it depends on the draw, so the weight is a float
 
 
 def _rows(block: Block, columns: list[list[int]], positions: list[int]) -> list[int]:

@@ -18,8 +18,7 @@ def intern(net: Tables, term: Term) -> int:
         if len(net.species) >= limits.SPECIES:
             limits.within(len(net.species) + 1, limits.SPECIES, "species")
         if type(term) is New:  # no two species may share a private name
-            names, body = term.opened()
-            term = New(frozenset(names), body)
+            term = term.renamed()
         cell = net.species[term] = net.cell(0.0, term)
         net.unmatched.append(cell)
         net.feeds[cell] = _feeds(net, term)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import NamedTuple
 
-from rhocalc.calculus.expressions import If, Loop, Op, Probe
+from rhocalc.calculus.expressions import If, Loop, Op, Probe, Ranges
 from rhocalc.calculus.terms import TRUE, Term, Var, is_dynamic
 from rhocalc.theory.keys import Key
 
@@ -22,6 +22,8 @@ def is_op(term: Term, *names: str) -> bool:
 def comprehension(term: Term, *aggregates: str) -> Loop | None:
     """The comprehension that the term is a sum, a product or the like of."""
     inner = term.args[0] if is_op(term, *aggregates) and len(term.args) == 1 else None
+    if type(inner) is Var and inner.collects:
+        return Loop("list", Ranges((item := Var("k"),), (inner,)), item, term.place)
     return inner if type(inner) is Loop and inner.kind == "list" else None
 
 

@@ -178,3 +178,18 @@ def test_a_fault_in_a_redex_that_never_arises_is_no_error():
         a!() | for (_ <- a & _ <- never) { b!(0) | b!(1 / 0) } | for (_ <- a & _ <- a) { b!(0) } | for (_ <= b) { Nil }"""
     )
     assert model.run(rng=1).attrs["stop"] == "absorbed"
+
+
+def test_a_wide_threshold_may_sum_its_indices():
+    model = rhocalc.parse(
+        """channel n; weight total = 0; default { rate 0; } observe p = propensity(k); observe seen = total;
+        key k[j...] = comm(@[*n, j]...) { rate sum(j); total := total + 2 * sum([k for k in j]); }
+        for (_ <= any 10 of [@[*n, j] for j in range(40)]) { Nil } | par (j in range(40)) { @[*n, j]!() }"""
+    )
+    data = model.run(rng=1)
+    assert data.p[0, 0] == math.comb(39, 9) * 780 and data.seen[0, -1] == 2 * 780
+
+
+def test_holds_keeps_the_private_names_of_instances_apart():
+    text = "observe met = holds(comm(_ & _) | _); Nil | 3 of new p in { n of p!() | for (_ <- p & _ <- p) { Nil } }"
+    assert [rhocalc.parse(f"param n = {n}; {text}").run(steps=0).met[0, 0] for n in (1, 2)] == [0, 1]
