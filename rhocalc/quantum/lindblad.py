@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from attrs import frozen
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from rhocalc.quantum.operators import Array, Operators, Sparse, diagonals, time_grid
 from rhocalc.quantum.propagation import Propagator
@@ -37,7 +38,7 @@ def evolve(
     populations.
     """
     grid = time_grid(times)
-    table = diagonals(observables, operators.dimension).T
+    table = diagonals(observables, operators.dimension, len(grid)).T
     support = Support(operators)
     mean, purity, coherence = np.empty((len(grid), table.shape[0])), np.empty_like(grid), np.empty_like(grid)
     kept = []
@@ -49,3 +50,35 @@ def evolve(
             kept.append(support.density(state))
         progress((n + 1) / len(grid))
     return Evolution(grid, mean, purity, coherence, kept, len(support))
+
+
+def largest_gap(one: Operators, other: Operators, times: ArrayLike) -> float:
+    """Between the populations of two equations on one basis, over some times."""
+    grid = time_grid(times)
+
+    def populations(support: Support) -> Iterator[Array]:
+        return map(support.populations, Propagator(support).states(support.initial(), grid))
+
+    pairs = zip(populations(Support(one)), populations(Support(other)), strict=True)
+    return max(float(abs(first - second).max()) for first, second in pairs)
+
+
+def survival(
+    operators: Operators,
+    times: ArrayLike,
+    watch: ArrayLike,
+    progress: Callable[[float], object] = lambda fraction: None,
+) -> Array:
+    """The chance that none of the operators in `watch` has jumped, by each time."""
+    sink, watched = operators.dimension, np.isin(operators.operator, watch)
+    # Watched jumps end in a new state. One operator for each outcome keeps ΣL†L as it was.
+    stopped = Operators(
+        sink + 1,
+        sparse.block_diag([operators.hamiltonian, sparse.csr_array((1, 1))]),
+        np.where(watched, operators.count + operators.outcome, operators.operator),
+        operators.source,
+        np.where(watched, sink, operators.target),
+        operators.amplitude,
+    )
+    waiting = np.arange(sink + 1)[:, None] < sink
+    return np.clip(evolve(stopped, times, waiting, progress=progress).mean[:, 0], 0, 1)

@@ -16,6 +16,7 @@ Array = NDArray[Any]
 Sparse = Any  # a SciPy sparse array
 
 MAX_INTERFERING_PAIRS = 20_000_000
+MAX_SAMPLES = 20_000_000  # times × observables
 MAX_RATE = 1e100  # squares of rates must stay finite
 
 
@@ -105,10 +106,12 @@ def time_grid(times: ArrayLike) -> Array:
     return grid
 
 
-def diagonals(observables: Sparse | ArrayLike | None, dimension: int) -> Sparse:
+def diagonals(observables: Sparse | ArrayLike | None, dimension: int, points: int) -> Sparse:
     """A row for each state and a column for each diagonal observable; by default, the populations."""
     given: Any = sparse.eye_array(dimension) if observables is None else observables
     table = sparse.csr_array(given, dtype=np.float64)
     if table.ndim != 2 or table.shape[0] != dimension:
         raise RhoError("model", f"observables need a column each, and a row for each of {dimension} states")
+    if points * table.shape[1] > MAX_SAMPLES:
+        raise RhoError("limit", f"the most is {MAX_SAMPLES:,} times × observables; ask for fewer points")
     return table

@@ -20,7 +20,6 @@ from rhocalc.quantum.operators import Array, Operators, Sparse, diagonals, time_
 from rhocalc.quantum.unravelling import PAUSED, STALLED, TERMS, Walker, walk
 
 MAX_RUNS = 100_000_000
-MAX_SAMPLES = 20_000_000  # times × observables
 _BATCHES = 128  # fixed, so that sums round alike whatever the number of workers
 _WALK = Native(walk, "quantum-jump trajectories")
 
@@ -52,14 +51,14 @@ def sample(
     `watch` lists the operators that count as a first jump; by default all do.
     """
     grid = time_grid(times)
-    table = diagonals(observables, operators.dimension)
+    table = diagonals(observables, operators.dimension, len(grid))
     shape = (len(grid), table.shape[1])
     seed = secrets.randbits(32) if seed is None else seed
     jobs = (os.cpu_count() or 1) if jobs is None else jobs
     if runs < 1 or jobs < 1 or not 0 <= seed < 2**128:
         raise RhoError("model", "runs and jobs must be at least 1, and the seed from 0 to 2^128 - 1")
-    if runs > MAX_RUNS or shape[0] * shape[1] > MAX_SAMPLES:
-        raise RhoError("limit", f"the most is {MAX_RUNS:,} runs, and {MAX_SAMPLES:,} times × observables")
+    if runs > MAX_RUNS:
+        raise RhoError("limit", f"the most is {MAX_RUNS:,} runs")
     shared: dict[str, Any] = _model(operators, table) | {
         "watched": np.isin(np.arange(operators.count), operators.operator if watch is None else watch).view(
             "u1"

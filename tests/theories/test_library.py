@@ -28,7 +28,10 @@ def test_a_theory_is_proved_admissible_without_warnings_and_its_example_runs(nam
     model = rhocalc.load(name)
     report = model.check()
     assert (report.admissible, report.warnings) == (True, ())
-    assert model.run(steps=200, rng=1).attrs["events"] > 0
+    if model.program.theory.equations:
+        assert model.quantum().trajectories(10, runs=5, rng=1).attrs["events"] > 0
+    else:
+        assert model.run(steps=200, rng=1).attrs["events"] > 0
 
 
 @pytest.mark.parametrize("names", [*combinations(PARTS, 2), PARTS], ids="+".join)

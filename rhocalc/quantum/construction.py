@@ -1,0 +1,125 @@
+"""A model's Hamiltonian and jump operators, on the configurations that rewrites and equations reach."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from rhocalc import limits
+from rhocalc.calculus.terms import Term
+from rhocalc.calculus.values import as_float
+from rhocalc.errors import RhoError
+from rhocalc.exact.chain import Progress
+from rhocalc.exact.space import Edges, StateSpace
+from rhocalc.quantum.effects import distinct_rows, effects
+from rhocalc.quantum.operators import Array, Operators, Sparse
+from rhocalc.quantum.phases import phases
+from rhocalc.theory.theory import Claim, Theory
+
+MAX_DIMENSION = 1_000_000  # by default
+MAX_STEPS = 20_000_000  # firings and uses of equations; or so many for each MAX_DIMENSION allowed
+
+
+class Jumps(NamedTuple):
+    """Jump operators, entry by entry."""
+
+    operator: Array
+    source: Array
+    target: Array
+    amplitude: Array
+    claim: Array  # by operator: its position in `claims`, or that of one of its key's
+
+
+class Construction:
+    def __init__(
+        self, theory: Theory, term: Term, max_states: int | None = None, progress: Progress | None = None
+    ) -> None:
+        max_states = MAX_DIMENSION if max_states is None else max_states
+        self.space = space = _basis(theory, term, max_states, progress)
+        self.dimension = space.chain.states
+        edges = _edges(space, MAX_STEPS * max(max_states, MAX_DIMENSION) // MAX_DIMENSION)
+        self.hamiltonian = _hamiltonian(theory, space, edges)
+        fires = ~np.isin(edges.reactions, space.replacements)
+        self._sources, self._targets, self._rates, reactions = (column[fires] for column in edges)
+        used, which = np.unique(reactions, return_inverse=True)
+        claims: dict[Claim, int] = {}
+        numbers = [
+            claims.setdefault((reaction.key, reaction.indices), len(claims))
+            for reaction in map(space.net.reactions.__getitem__, used.tolist())
+        ]
+        self.claims = list(claims)  # each key that fires, with its indices
+        self._claim = np.array(numbers, np.int64)[which]
+        with limits.nesting():
+            self._phases = phases(space, self.claims, self._claim, self._sources)
+
+    @cached_property
+    def by_effect(self) -> Jumps:
+        """Each operator is one-to-one, so at H = 0 the populations are the classical chain's."""
+        effect = effects(self.space, self._sources, self._targets)
+        return self._jumps(self._claim * len(effect) + effect)
+
+    @cached_property
+    def by_key(self) -> Jumps:
+        position = {key: n for n, key in enumerate(self.space.net.theory.all_keys)}
+        return self._jumps(np.array([position[key] for key, _ in self.claims], np.int64)[self._claim])
+
+    def operators(self, jumps: Jumps, coherent: bool = True) -> Operators:
+        hamiltonian = self.hamiltonian if coherent else None
+        return Operators(self.dimension, hamiltonian, *jumps[:4])
+
+    def _jumps(self, group: Array) -> Jumps:
+        """An operator for each group of firings. The square root is taken after their rates are summed."""
+        _, example, operator = np.unique(group, return_index=True, return_inverse=True)
+        entries, entry = distinct_rows(np.column_stack([operator, self._sources, self._targets]))
+        rate, turned = np.bincount(entry, self._rates), np.zeros(len(entries), np.complex128)
+        # Under one key, firings with different indices may share an entry and disagree on its phase.
+        np.add.at(turned, entry, self._phases * (self._rates / rate[entry]))
+        turned[abs(turned) < 1e-12] = 1
+        operator, source, target = entries.T
+        return Jumps(operator, source, target, np.sqrt(rate) * turned / abs(turned), self._claim[example])
+
+
+def _basis(theory: Theory, term: Term, max_states: int, progress: Progress | None) -> StateSpace:
+    moves = [move for one in theory.equations for move in ((one.left, one.right), (one.right, one.left))]
+    try:
+        return StateSpace(theory, term, max_states, progress, moves)
+    except RhoError as error:
+        # The explorer's way out is a classical run, which an equation rules out.
+        message = error.message.replace("the chain has", "the basis has")
+        if any(equation.amplitude for equation in theory.equations):
+            message = message.replace(
+                "estimate the answer with `run --average-from`",
+                "shrink the network: trajectories need the whole basis too",
+            ).replace("use `run` instead", "the complex instance needs one")
+        raise RhoError(error.kind, message, error.place) from None
+
+
+def _edges(space: StateSpace, most: int) -> Edges:
+    batches, total = [], 0
+    for batch in space.edge_batches():
+        batches.append(batch)
+        total += len(batch.rates)
+        if max(total, space.chain.transitions) > most:
+            raise RhoError(
+                "limit",
+                f"at dimension {space.chain.states:,}, the operators have over {most:,} entries; "
+                "shrink the network, or raise --max-states",
+            )
+    return Edges(*map(np.concatenate, zip(*batches, strict=True)))
+
+
+def _hamiltonian(theory: Theory, space: StateSpace, edges: Edges) -> Sparse:
+    """Each related pair is found once, as a move from an equation's left to its right, and then mirrored."""
+    amplitudes = np.zeros(len(space.net.reactions))
+    for equation, forward in zip(theory.equations, space.replacements[::2], strict=True):
+        try:
+            amplitudes[forward] = as_float(equation.amplitude, "an equation's amplitude")
+        except RhoError as error:
+            raise error.at(equation.place) from None
+    relates = amplitudes[edges.reactions] != 0
+    ends = edges.sources[relates], edges.targets[relates]
+    half = sparse.csr_array((amplitudes[edges.reactions[relates]], ends), shape=(space.chain.states,) * 2)
+    return half + half.T - sparse.diags_array(half.diagonal())

@@ -1,0 +1,55 @@
+"""The phase of a key's amplitude, which may depend on its indices, on weights and on counts."""
+
+from __future__ import annotations
+
+import cmath
+from collections.abc import Mapping
+
+import numpy as np
+
+from rhocalc.calculus.expressions import Op, Probe, probes
+from rhocalc.calculus.printing import indexed
+from rhocalc.calculus.terms import STATE, Term, evaluate
+from rhocalc.calculus.values import as_float, number
+from rhocalc.errors import RhoError
+from rhocalc.exact.labelling import values
+from rhocalc.exact.space import StateSpace
+from rhocalc.quantum.effects import distinct_rows
+from rhocalc.quantum.operators import Array
+from rhocalc.theory.theory import Claim
+
+
+def phases(space: StateSpace, claims: list[Claim], claim: Array, sources: Array) -> Array:
+    """z / |z| for each firing, given as a position in `claims` and the state that it leaves."""
+    found = np.ones(len(claim), np.complex128)
+    order = np.argsort(claim, kind="stable")
+    starts = np.searchsorted(claim[order], np.arange(len(claims) + 1))
+    for n, (key, indices) in enumerate(claims):
+        if key.is_amplitude:
+            own = order[starts[n] : starts[n + 1]]
+            try:
+                found[own] = _over(space, evaluate(key.price, key.env(indices)), sources[own])
+            except RhoError as error:
+                raise error.at(key.place).during_run(f"the phase of {indexed(key.name, indices)}") from None
+            space.progress("working out phases", n / len(claims))
+    return found
+
+
+def _over(space: StateSpace, amplitude: Term, states: Array) -> Array | complex:
+    """Only in these states, since an amplitude need not be defined where its key has no redex."""
+    read = list(dict.fromkeys(probes(amplitude)))
+    if not read:
+        return _phase(space, amplitude, {})
+    rows, which = distinct_rows(np.column_stack([values(space, probe)[states] for probe in read]))
+    found = [_phase(space, amplitude, dict(zip(read, row, strict=True))) for row in rows.tolist()]
+    return np.asarray(np.array(found)[which])
+
+
+def _phase(space: StateSpace, amplitude: Term, levels: Mapping[Probe, float]) -> complex:
+    def exact(probe: Probe) -> Term:
+        cell = space.net.entries.get((probe.subject, *probe.args)) if probe.kind == "weight" else None
+        return number(levels[probe]) if cell is None else space.net.exact(cell, levels[probe])
+
+    z = evaluate(amplitude, {STATE: exact})
+    parts = [as_float(evaluate(Op(part, (z,))), "an amplitude") for part in ("re", "im")]
+    return cmath.rect(1, cmath.phase(complex(*parts))) if parts[1] else -1 if parts[0] < 0 else 1
