@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MODELS = Path(__file__).parent / "models"
-PATIENCE = 90  # seconds for the whole of one side; a stage that is cut short is reported as such
+PATIENCE = 120  # seconds for the whole of one side; a stage that is cut short is reported as such
 
 
 class Twins(NamedTuple):
@@ -31,13 +31,16 @@ def prism(variables, commands, asked):
     return "\n".join(["ctmc", "module twin", *lines, "endmodule", f'label "asked" = {asked};'])
 
 
-def ring(n=10):
+def ring(n=10, thinned=0):
+    """The first few neurons may start with one spike in place of two."""
     moves = [
         (f"x{i}>0 & x{j}<4", f"{1 + i / 4}*x{i}", f"(x{i}'=x{i}-1) & (x{j}'=x{j}+1)")
         for i, j in zip(range(n), [*range(1, n), 0], strict=True)
     ]
     text = (MODELS / "ring.rho").read_text().replace("param n = 10", f"param n = {n}")
-    return Twins(text, prism([f"x{i} : [0..4] init 2;" for i in range(n)], moves, "x0=0"), "empty", 1)
+    text = text.replace("2 of @", f"(i < {thinned} ? 1 : 2) of @")
+    variables = [f"x{i} : [0..4] init {2 - (i < thinned)};" for i in range(n)]
+    return Twins(text, prism(variables, moves, "x0=0"), "empty", 1)
 
 
 def tandem(c=400):
@@ -165,7 +168,9 @@ def compare(name):
 
 
 def scale():
-    (build, (states, transitions), built), transient, long_run = apart("ours", "ring", "12", patience=None)
+    (build, (states, transitions), built), transient, long_run = apart(
+        "ours", "ring", "12", "5", patience=None
+    )
     print(f"\nring of 12: {states:,} states, {transitions:,} transitions")
     print(f"built in {build:.1f} s and {built:.0f} MB")
     print(f"transient {transient[0]:.1f} s, long run {long_run[0]:.1f} s, peak memory {long_run[2]:.0f} MB")

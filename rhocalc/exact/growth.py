@@ -7,21 +7,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from rhocalc.calculus.printing import brief, indexed
+from rhocalc.calculus.processes import Send
 from rhocalc.errors import RhoError
 from rhocalc.exact.configurations import Configurations
+from rhocalc.network.tables import Tables
 
 _SAMPLE = 1000
 
 
 def too_large(found: Configurations, limit: str, adjustable: bool = False) -> RhoError:
     growing = max(_growing(found), default=None)
-    otherwise = "raise --max-states, or " * adjustable + "estimate the answer with `run --average-from`"
-    if growing:
-        advice = f"{growing[1]}. If the model is meant to be so large, {otherwise}"
-    else:
-        advice = (
-            f"no one part keeps growing, so it may only be large. Lower a capacity or a ceiling, {otherwise}"
-        )
+    otherwise = "raise --max-states or " * adjustable + "estimate the answer with `run --average-from`"
+    cause = (
+        growing[1]
+        if growing
+        else "no one part keeps growing, but a lower capacity or ceiling would shrink it"
+    )
+    advice = f"{cause}. If the model is meant to be so large, {otherwise}"
     return RhoError("limit", f"the chain has more than {limit}: {advice}")
 
 
@@ -40,7 +42,7 @@ def _growing(found: Configurations) -> Iterator[tuple[float, str]]:
             )
             span = f"from {min(levels | before):.6g} to {max(levels | before):.6g}"
             yield len(levels | before), f"the weight {name} keeps taking new values ({span}); {remedy}"
-        elif not p.is_weight[cell] and max(levels) > max(1, *before):
+        elif not p.is_weight[cell] and max(levels) > max(1, *before) and not _is_capped(net, cell):
             what = f"copies of {brief(net.meaning[cell], 60)} keep piling up ({int(max(levels)):,} so far)"
             yield (
                 len(levels | before),
@@ -50,6 +52,11 @@ def _growing(found: Configurations) -> Iterator[tuple[float, str]]:
     if fresh := [cell for cell in late if cell > newest and not p.is_weight[cell]]:
         what = f"new terms keep appearing, such as {brief(net.meaning[max(fresh)], 60)}"
         yield len(fresh), f"{what}; put a ceiling on the values that are sent, or a `capacity` on the channel"
+
+
+def _is_capped(net: Tables, cell: int) -> bool:
+    species = net.meaning[cell]
+    return type(species) is Send and net.theory.capacity(species.channel)[0] < np.inf
 
 
 def _levels(found: Configurations, start: int, end: int) -> dict[int, set[float]]:

@@ -171,7 +171,8 @@ def test_sampled_means_agree_on_random_plastic_networks(seed):
         (ticking(0, "rate 1; w := w + 1;"), ["w ", "ceiling"]),
         (ticking(1, "rate 1; w := w * 1.01;"), ["lattice"]),
         ("channel a; for (@n <= a) { a!(n + 1) } | a!(0)", ["new terms", "a!(", "ceiling"]),
-        ("channel a; par (i in range(10)) { for (_ <- @[*a, i]) { Nil } | @[*a, i]!() }", ["only be large"]),
+        ("channel a; par (i in range(10)) { for (_ <- @[*a, i]) { Nil } | @[*a, i]!() }", ["no one part"]),
+        (RING.read_text(), ["no one part"]),
     ],
 )
 def test_the_limit_names_what_grows(text, words):
