@@ -25,7 +25,7 @@ from rhocalc.network.machine import ASSUME, NEEDS_PRODUCTS, ONE, UNRESOLVED
 from rhocalc.network.network import Network
 from rhocalc.network.pricing import label
 
-MAX_SPECIES = 250_000  # each costs Python's time, and far more memory than a state
+MAX_SPECIES = 150_000  # each costs Python's time, and far more memory than a state
 _ROWS, _EDGES = 1 << 15, 1 << 16  # of a batch, which should stay in the cache
 _EFFORT = 5_000_000
 _INTERPRETED_EFFORT = 100_000
