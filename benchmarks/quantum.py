@@ -16,7 +16,7 @@ MODELS = {
     "coherent ring": lambda: rhocalc.load(RING),
     "plastic ring": lambda: rhocalc.load("tunnelling", spikes=4),
 }
-UNTIL, POINTS, RUNS = 5, 51, 1000
+UNTIL, POINTS, RUNS = 5, 51, 200
 TIMES = np.linspace(0, UNTIL, POINTS)
 ACCURACY = 1e-6
 
@@ -33,6 +33,7 @@ def compare(name, model):
     observable = model.program.theory.observables[0].name
     quantum = model.quantum()
     quantum.trajectories(1, runs=2)  # loads the kernels
+    quantum.evolve(1)
     h, jumps = quantum.to_qutip()
     problem = h, qutip.basis(quantum.dimension, 0), TIMES, jumps
     watched = [qutip.qdiags(quantum.values(observable), 0).to("csr")]
@@ -41,8 +42,8 @@ def compare(name, model):
         options = {"rtol": tolerance, "atol": tolerance / 100, "nsteps": 10**6}
         return qutip.mesolve(*problem, e_ops=watched, options=options).expect[0]
 
-    def mcsolve():
-        options = {"progress_bar": False, "map": "parallel", "num_cpus": os.cpu_count()}
+    def mcsolve(how):
+        options = {"progress_bar": False, "map": how, "num_cpus": os.cpu_count()}
         return qutip.mcsolve(*problem, e_ops=watched, ntraj=RUNS, seeds=1, options=options).expect[0]
 
     def row(solver, ours, theirs):
@@ -59,7 +60,7 @@ def compare(name, model):
     ours = timed(
         lambda: model.quantum().trajectories(UNTIL, points=POINTS, runs=RUNS, rng=1)[observable].values[0]
     )
-    row("mcsolve", ours, timed(mcsolve))
+    row("mcsolve", ours, min((timed(mcsolve, how) for how in ("serial", "parallel")), key=lambda x: x[1]))
 
 
 def large():

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from rhocalc.quantum.operators import Array, Operators, Sparse, diagonals, time_grid
-from rhocalc.quantum.propagation import Propagator
+from rhocalc.quantum.propagation import Propagator, one_thread
 from rhocalc.quantum.support import Support
 
 
@@ -24,6 +24,7 @@ class Evolution:
     entries: int  # of ρ that can be non-zero
 
 
+@one_thread()
 def evolve(
     operators: Operators,
     times: ArrayLike,
@@ -52,6 +53,7 @@ def evolve(
     return Evolution(grid, mean, purity, coherence, kept, len(support))
 
 
+@one_thread()
 def largest_gap(one: Operators, other: Operators, times: ArrayLike) -> float:
     """Between the populations of two equations on one basis, over some times."""
     grid = time_grid(times)

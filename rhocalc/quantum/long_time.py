@@ -14,7 +14,7 @@ from scipy.sparse.linalg import gcrotmk
 
 from rhocalc.errors import RhoError
 from rhocalc.quantum.operators import Array, Operators, Sparse
-from rhocalc.quantum.propagation import MAX_ROUNDING, TOLERANCE, Propagator
+from rhocalc.quantum.propagation import MAX_ROUNDING, TOLERANCE, Propagator, one_thread
 from rhocalc.quantum.support import Support
 
 _VISIBLE = 1e-7  # a population that must not be wrong
@@ -32,6 +32,7 @@ class LongTime:
     oscillates: bool | None
 
 
+@one_thread()
 def long_time(operators: Operators) -> LongTime:
     support = Support(operators)
     flow = Propagator(support)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from contextlib import contextmanager
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import expm
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from rhocalc.errors import RhoError
 from rhocalc.quantum.operators import Array, Sparse
@@ -25,6 +27,14 @@ MAX_ENVELOPE = 40_000_000
 _KRYLOV = 24
 _TAYLOR = 14  # terms that exhaust double precision where ‖tA‖ ≤ 1/2
 _PATIENCE = 40  # steps between reviews of the method
+_blas = cache(ThreadpoolController)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """The products here are many and small, so BLAS threads gain little, and on a busy machine lose much."""
+    with _blas().limit(limits=1, user_api="blas"):
+        yield
 
 
 class Propagator:

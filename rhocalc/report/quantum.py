@@ -180,7 +180,7 @@ class QuantumModel:
             times,
             diagonals.table,
             runs=plan.runs,
-            seed=plan.seed,
+            seed=plan.seed % 2**128,
             jobs=jobs,
             watch=self._watched(spike),
             progress=self._stage("sampling trajectories"),
