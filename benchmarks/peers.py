@@ -1,5 +1,6 @@
 """Plain mass-action networks, and how each peer simulates one."""
 
+import re
 import subprocess
 import tempfile
 import time
@@ -40,7 +41,7 @@ class Reactions(NamedTuple):
 
 
 # Each of these takes a network and gives a function from an end time to (seconds, samples of the total).
-# Building the model is not timed.
+# Setting a simulation up, which takes them from 10 to 80 seconds on 1,000 neurons, is not timed.
 
 
 def rebop(network, sparse=True):
@@ -53,8 +54,10 @@ def rebop(network, sparse=True):
     def simulate(until, seed=1, points=POINTS):
         start = time.perf_counter()
         data = system.run(network.initial, until, points, rng=seed, sparse=sparse, var_names=network.observed)
-        return time.perf_counter() - start, sum(data[name].values for name in network.observed)
+        return time.perf_counter() - start - idle, sum(data[name].values for name in network.observed)
 
+    idle = 0
+    idle = min(simulate(1e-9)[0] for _ in range(2))
     return simulate
 
 
@@ -80,11 +83,10 @@ def bionetgen(network):
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "m.net").write_text(text)
             options = f"-o m -p ssa -h 1 --cdat 0 -g m.net m.net {until / POINTS} {POINTS}".split()
-            start = time.perf_counter()
-            subprocess.run(
-                [package / "bng-linux/bin/run_network", *options], cwd=folder, capture_output=True, check=True
-            )
-            return time.perf_counter() - start, np.loadtxt(Path(folder, "m.gdat"))[:, 1]
+            program = package / "bng-linux/bin/run_network"
+            told = subprocess.run([program, *options], cwd=folder, capture_output=True, check=True, text=True)
+            seconds = float(re.search(r"Propagation took (\S+)", told.stdout)[1])
+            return seconds, np.loadtxt(Path(folder, "m.gdat"))[:, 1]
 
     return simulate
 
@@ -97,14 +99,19 @@ def kasim(network):
     client.add_model_string(network if isinstance(network, str) else _kappa(network))
     client.project_parse()
 
+    def events():
+        return client.simulation_info()["simulation_info_progress"]["simulation_progress_event"]
+
     def simulate(until):
-        start = time.perf_counter()
         client.simulation_start(kappy.SimulationParameter(until / POINTS, f"[T] > {until}", seed=1))
-        while client.get_is_sim_running():
+        while not (before := events()):
             time.sleep(0.02)
-        seconds = time.perf_counter() - start
+        start = time.perf_counter()
+        while client.get_is_sim_running():
+            time.sleep(0.05)
+        seconds = (time.perf_counter() - start) * events() / (events() - before)
         series = sorted(client.simulation_plot()["series"])[: POINTS + 1]
-        client.simulation_delete()
+        client.shutdown()
         return seconds, np.array([total for _, total in series])
 
     return simulate

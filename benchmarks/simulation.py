@@ -1,11 +1,10 @@
 """Simulation beside rebop, BioNetGen and KaSim, on one core each.
 
-A rate is events over the time to simulate, less the time of a run too short to have events. A peer's events are
-ours over the same span, which is fair once its time average lies within five deviations of ours.
+A rate leaves out the time to set a model up. A peer's events are ours over the same span, which is fair once
+its time average lies within five deviations of ours. Arguments name the parts to run.
 """
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -20,7 +19,8 @@ from rhocalc.errors import Source
 from rhocalc.syntax.parser import parse
 
 MODELS = Path(__file__).parent / "models"
-SECONDS = 1.5  # that each measurement aims at
+# Seconds for an event, and more for each reaction. They only set how long a peer is run.
+ROUGH_COST = {peers.rebop: (5e-8, 4e-9), peers.bionetgen: (3e-7, 1e-8), peers.kasim: (3e-6, 2e-9)}
 COUNTDOWN = "channel loop; contract loop(@n) = { match n { 0 => Nil  _ => loop!(n - 1) } } | loop!(500000)"
 
 
@@ -36,21 +36,21 @@ def ours(model, steps=20_000_000):
     return max(data.attrs["events"] / seconds for seconds, data in runs)
 
 
-def theirs(simulate, model):
-    idle, until = min(simulate(1e-6)[0] for _ in range(2)), 0.25
-    while (seconds := simulate(until)[0] - idle) < max(SECONDS / 4, idle / 4):
-        until *= 4
-    until *= max(SECONDS, idle) / seconds
-    seconds, samples = min((simulate(until) for _ in range(2)), key=lambda run: run[0])
-    data = model.run(until, points=peers.POINTS + 1, runs=20, rng=1)
+def theirs(rival, network, model):
+    reactions = len(getattr(network, "reactions", ()))
+    fixed, each = ROUGH_COST[rival]
+    events = int((3 if reactions < 1000 else 15) / (fixed + each * reactions))
+    until = float(model.run(steps=events, rng=1).end[0])
+    seconds, samples = rival(network)(until)
+    data = model.run(until, points=peers.POINTS + 1, runs=12, rng=1)
     averages = data[next(iter(data.data_vars))].mean("time")
     if abs(samples.mean() - averages.mean()) > 5 * averages.std(ddof=1):
         raise SystemExit(f"the results disagree: {samples.mean()} against {float(averages.mean())}")
-    return float(data.events.mean()) / (seconds - idle)
+    return float(data.events.mean()) / seconds
 
 
 def compare(name, model, network, rivals=(peers.rebop, peers.bionetgen, peers.kasim)):
-    rate, rates = ours(model), {rival.__name__: theirs(rival(network), model) for rival in rivals}
+    rate, rates = ours(model), {rival.__name__: theirs(rival, network, model) for rival in rivals}
     others = ", ".join(f"{rival} {value / 1e6:.3g}" for rival, value in rates.items())
     print(f"{name}: {rate / 1e6:.3g} M events/s; {others}; {rate / max(rates.values()):.3g}x", flush=True)
     return rate, rates
@@ -158,7 +158,6 @@ def flat_file():
 
 
 def main():
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as folder:
         parts = {"peers": lambda: against_peers(Path(folder))}
         parts |= {part.__name__: part for part in (plasticity, short_runs, start_up, flat_file, scale)}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from functools import cached_property, reduce
 from typing import Any, TypeAlias
@@ -25,6 +26,7 @@ from rhocalc.theory.lattice import is_rational
 from rhocalc.theory.rates import is_op
 
 Column: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
 
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "+": np.add,
@@ -66,7 +68,7 @@ class Frame:
     def time(self) -> Column:
         raise NotImplementedError
 
-    def modal(self, formula: Modal) -> NDArray[np.bool_]:
+    def modal(self, formula: Modal) -> Mask:
         raise RhoError("model", "can, must and nu look at the whole chain, so only a query may use them")
 
     def values(self, term: Term) -> Column:
@@ -74,12 +76,12 @@ class Frame:
         with np.errstate(all="ignore"):
             return np.broadcast_to(self._numbers(term), self.size)
 
-    def holds(self, formula: Formula) -> NDArray[np.bool_]:
+    def holds(self, formula: Formula) -> Mask:
         if type(formula) is Not:
             return ~self.holds(formula.inner)
         if type(formula) is And or type(formula) is Or:
-            combine = np.logical_and if type(formula) is And else np.logical_or
-            return np.asarray(reduce(combine, map(self.holds, formula.operands)))
+            combine: Callable[[Mask, Mask], Mask] = operator.and_ if type(formula) is And else operator.or_
+            return reduce(combine, map(self.holds, formula.operands))
         if type(formula) is Modal:
             return self.modal(formula)
         probe = Probe("holds", "", (formula,))

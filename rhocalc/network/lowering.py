@@ -149,7 +149,7 @@ class Lowering:
         raise self._refusal(term)
 
     def _is_drawn(self, term: Term) -> bool:
-        """Whether it is arithmetic on a sum, or the like, over the binds, which a threshold draws as it fires."""
+        """Whether it is arithmetic on a fold over the binds, which a threshold draws as it fires."""
         if loop := comprehension(term, *_FOLDS):
             return self._over_binds(loop)
         return is_op(term, *_INFIX, *_CALLS, *_FOLDS, "negate", "clamp") and any(

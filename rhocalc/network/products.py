@@ -21,7 +21,7 @@ from rhocalc.network.tables import Step, Tables, is_private
 
 # What becomes of messages beyond a capacity. An arrival cannot be blocked, and the first term must fit.
 Excess = Literal["as declared", "dropped", "refused"]
-_SMALL_BODY = 6
+_WORTH_SHARING = 10_000  # parts in a body, times reactions; a small network is faster without the detour
 
 
 @define
@@ -75,7 +75,8 @@ class Outcome:
         """A neuron has one body and many dendrites, so a large body is written once, and referred to."""
         net = self.net
         if id(body) not in net.bodies:
-            if type(body) is not Par or len(body.parts) <= _SMALL_BODY or not _is_plain(body):
+            size = len(body.parts) if type(body) is Par else 0
+            if size < 5 or size * len(net.reactions) < _WORTH_SHARING or not _is_plain(body):
                 return False
             alone = Outcome(net)
             alone.produce(body, {}, "dropped")

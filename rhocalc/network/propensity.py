@@ -9,6 +9,8 @@ from rhocalc.network.machine import ROOT, Machine
 from rhocalc.network.steps import through
 from rhocalc.network.subsets import threshold_propensity
 
+_CACHED = 500  # a tree with no more inner nodes than this has tables that stay in the cache
+
 
 @inline
 def propensity(m: Machine, reaction: int) -> float:
@@ -103,7 +105,7 @@ def select(m: Machine, target: float) -> int:
     node = ROOT
     while node < m.leaves:
         c = 8 * (node - 6)
-        if c >= m.leaves:  # these eight are about to be fired, or to be refreshed as its neighbours
+        if c >= m.leaves > _CACHED:  # these eight are about to be fired, or to be refreshed as its neighbours
             first = c - m.leaves
             prefetch(m.coefficient, first)
             for line in range(3):
@@ -122,7 +124,8 @@ def select(m: Machine, target: float) -> int:
         node = c + child
         if tree[node] == 0:
             return -1
-    reactant = m.factor[4 * (node - m.leaves)]
-    prefetch(m.value, reactant)
-    prefetch(m.reader, m.first_reader[reactant])
+    if m.leaves > _CACHED:
+        reactant = m.factor[4 * (node - m.leaves)]
+        prefetch(m.value, reactant)
+        prefetch(m.reader, m.first_reader[reactant])
     return node - m.leaves

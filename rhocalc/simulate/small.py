@@ -125,15 +125,16 @@ def _events(k: Small, m: Machine, horizon: float, most: int, blocks: int, column
     time, due, reaction = m.time, k.due, m.reactions
     events = 0
     while True:
+        wait = exponential(m.random) if events != 0 else 0.0  # first, while no vector is in a register
         delta = reaction * 16 * blocks * columns
-        closed = _spread(0.0)
+        closed = _spread(-0.0)  # adding this, unlike 0.0, compiles to nothing
         total = running = _block(k, 0, delta, columns, closed)
         for block in range(1, blocks):
             own = _block(k, block, delta, columns, total)
             closed, running = (running, own) if block == 2 else (closed, running + own)
             total = closed + running
         if events != 0:
-            due = time + exponential(m.random) / lane(total, 0) if 0 < lane(total, 0) < math.inf else math.nan
+            due = time + wait / lane(total, 0) if 0 < lane(total, 0) < math.inf else math.nan
         if not due < horizon or events == most:
             break
         target = _spread(uniform(m.random)) * total

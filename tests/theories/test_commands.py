@@ -64,7 +64,7 @@ def test_anticipate_says_when_rare_tokens_share_cells():
         (("theories", "stdp", "missing/stdp.rho"), "cannot write"),
         (("anticipate", "missing.txt"), "cannot read"),
         (("anticipate", "blank.txt"), "no tokens"),
-        (("anticipate", "binary.txt"), "not UTF-8"),
+        (("anticipate", "binary.txt"), "is UTF-16; save it as UTF-8"),
         (("anticipate", "rhyme.txt", "--after", "thre"), "did you mean three"),
         (("anticipate", "rhyme.txt", "-p", "cells=1"), "raise the param cells"),
     ],
