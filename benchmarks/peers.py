@@ -108,7 +108,7 @@ def kasim(network):
             time.sleep(0.02)
         start = time.perf_counter()
         while client.get_is_sim_running():
-            time.sleep(0.05)
+            time.sleep(0.1)
         seconds = (time.perf_counter() - start) * events() / (events() - before)
         series = sorted(client.simulation_plot()["series"])[: POINTS + 1]
         client.shutdown()

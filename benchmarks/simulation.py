@@ -15,12 +15,13 @@ import networks
 import peers
 
 import rhocalc
+from rhocalc import limits
 from rhocalc.errors import Source
 from rhocalc.syntax.parser import parse
 
 MODELS = Path(__file__).parent / "models"
 # Seconds for an event, and more for each reaction. They only set how long a peer is run.
-ROUGH_COST = {peers.rebop: (5e-8, 4e-9), peers.bionetgen: (3e-7, 1e-8), peers.kasim: (3e-6, 2e-9)}
+ROUGH_COST = {peers.rebop: (5e-8, 4e-9), peers.bionetgen: (3e-7, 1e-8), peers.kasim: (4e-6, 4e-8)}
 COUNTDOWN = "channel loop; contract loop(@n) = { match n { 0 => Nil  _ => loop!(n - 1) } } | loop!(500000)"
 
 
@@ -39,7 +40,7 @@ def ours(model, steps=20_000_000):
 def theirs(rival, network, model):
     reactions = len(getattr(network, "reactions", ()))
     fixed, each = ROUGH_COST[rival]
-    events = int((3 if reactions < 1000 else 15) / (fixed + each * reactions))
+    events = int((2 if reactions < 1000 else 10) / (fixed + each * reactions))
     until = float(model.run(steps=events, rng=1).end[0])
     seconds, samples = rival(network)(until)
     data = model.run(until, points=peers.POINTS + 1, runs=12, rng=1)
@@ -57,9 +58,10 @@ def compare(name, model, network, rivals=(peers.rebop, peers.bionetgen, peers.ka
 
 
 def in_a_process(model, *steps, **params):
-    """Seconds to load and build, then for each number of steps the events per second and the peak megabytes."""
+    """Seconds to load and build, then for each number of steps the event rate and the peak megabytes."""
     script = """
-import json, resource, sys, time, rhocalc
+import json, sys, time, rhocalc
+from resource import RUSAGE_SELF, getrusage
 from rhocalc.simulate.ensemble import experiment
 path, steps, params = json.loads(sys.argv[1])
 start = time.perf_counter()
@@ -68,35 +70,36 @@ found = [time.perf_counter() - start]
 for count in steps:
     start = time.perf_counter()
     events = simulator.run(experiment(steps=count, rng=1)).events
-    found += [events / (time.perf_counter() - start), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3]
+    found += [events / (time.perf_counter() - start), getrusage(RUSAGE_SELF).ru_maxrss / 1024]
 print(json.dumps(found))
 """
     call = [sys.executable, "-c", script, json.dumps([str(model), steps, params])]
     return json.loads(subprocess.run(call, capture_output=True, check=True).stdout)
 
 
-def against_peers(folder):
+def large():
+    compare("1000 neurons", rhocalc.load(MODELS / "spiking.rho"), networks.spiking(networks.circulant(1000)))
+
+
+def random_graph():
+    network = networks.spiking(networks.random_targets(1000))
+    compare("random graph", rhocalc.parse(networks.RANDOM_SPIKING), network)
+
+
+def small():
     _, rates = compare("oscillator", rhocalc.load(MODELS / "oscillator.rho"), networks.OSCILLATOR)
     for name, network in (("enzyme, 5 reactions", networks.ENZYME), ("cascade, 30", networks.cascade())):
         compare(name, rhocalc.parse(network.rho()), network)
-    for n in (11, 1000):
-        compare(
-            f"{n} neurons", rhocalc.load(MODELS / "spiking.rho", n=n), networks.spiking(networks.circulant(n))
-        )
-    compare(
-        "random graph",
-        rhocalc.parse(networks.RANDOM_SPIKING),
-        networks.spiking(networks.random_targets(1000)),
-    )
+    network = networks.spiking(networks.circulant(11))
+    compare("11 neurons", rhocalc.load(MODELS / "spiking.rho", n=11), network)
     compare("bonds", rhocalc.load(MODELS / "bonds.rho"), networks.BONDS_IN_KAPPA, [peers.kasim])
     _, _, early, _, late = in_a_process(MODELS / "bonds.rho", 10**5, 10**7)
     print(f"bonds: {early:.0f} MB after 1e5 events, {late:.0f} MB after 1e7")
-    (folder / "countdown.rho").write_text(COUNTDOWN)
-    _, _, early, rate, late = in_a_process(folder / "countdown.rho", 50_000, 500_001)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "countdown.rho").write_text(COUNTDOWN)
+        _, _, early, rate, late = in_a_process(Path(folder, "countdown.rho"), 20_000, 500_001)
     share = rate / rates["kasim"]
-    print(
-        f"countdown: {rate:,.0f} events/s, {share:.3f} of KaSim's oscillator; {early:.0f} MB, then {late:.0f} MB"
-    )
+    print(f"countdown: {rate:,.0f} events/s, {share:.3f} of KaSim's oscillator; {early:.0f} to {late:.0f} MB")
 
 
 def plasticity():
@@ -109,7 +112,7 @@ def plasticity():
 def scale():
     base = None
     for n in (1000, 10_000, 100_000):
-        load, _, _, rate, memory = in_a_process(MODELS / "spiking.rho", 10**6, 3 * 10**7, n=n, eta=0.001)
+        load, _, _, rate, memory = in_a_process(MODELS / "spiking.rho", 10**6, 2 * 10**7, n=n, eta=0.001)
         base = base or rate
         figures = f"loads in {load:.1f} s, {rate / 1e6:.3g} M events/s ({rate / base:.2f}), {memory:.0f} MB"
         print(f"{n} plastic neurons: {figures}", flush=True)
@@ -151,18 +154,18 @@ def flat_file():
         ]
         text = "\n".join(["channel net; default { rate 0; }", *keys, " |\n".join(neurons)])
         load = min(timed(lambda text=text: rhocalc.parse(text))[0] for _ in range(2))
-        lark = min(timed(lambda text=text: parse(Source("flat", text), "file"))[0] for _ in range(2))
+        with limits.bulk():  # as when a model is loaded
+            lark = min(timed(lambda text=text: parse(Source("flat", text), "file"))[0] for _ in range(2))
         print(
             f"{synapses} written-out synapses: loads in {load:.2f} s, lark {lark:.2f} s, {load / lark:.2f}x"
         )
 
 
 def main():
-    with tempfile.TemporaryDirectory() as folder:
-        parts = {"peers": lambda: against_peers(Path(folder))}
-        parts |= {part.__name__: part for part in (plasticity, short_runs, start_up, flat_file, scale)}
-        for name in sys.argv[1:] or parts:
-            parts[name]()
+    parts = (small, large, random_graph, plasticity, short_runs, start_up, flat_file, scale)
+    for part in parts:
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()
 
 
 if __name__ == "__main__":

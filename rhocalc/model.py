@@ -157,7 +157,7 @@ class Model:
         """The chain over the reachable configurations."""
         from rhocalc.report.exploration import Exploration
 
-        return Exploration(self.admitted, max_states)
+        return Exploration.of(self.admitted, max_states)
 
     def quantum(
         self, jumps: Literal["effect", "key"] = "effect", max_states: int | None = None

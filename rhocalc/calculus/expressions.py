@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from rhocalc import limits
 from rhocalc.calculus.graphs import GRAPH_FUNCTIONS
-from rhocalc.calculus.processes import NIL, parallel
+from rhocalc.calculus.processes import NIL, parallel, parts
 from rhocalc.calculus.terms import (
     READY,
     STATE,
@@ -145,8 +145,10 @@ class Copies(Expression):
         count = substitute(self.count, env)
         if not is_closed(count):
             return Copies(count, suspended(self.body, env), self.place)
-        limits.within(whole(count, "a number of copies", least=0), limits.COUNT, "copies")
-        return parallel([(substitute(self.body, env), count)]) if count else NIL
+        whole(count, "a number of copies", least=0)
+        copies = parallel([(substitute(self.body, env), count)]) if count else NIL
+        limits.within(max(parts(copies).values(), default=0), limits.COUNT, "copies")
+        return copies
 
 
 class Let(Expression):

@@ -184,6 +184,19 @@ def is_dynamic(term: Term) -> bool:
     return isinstance(term, Node) and STATE in term.free
 
 
+def subterms(term: Term) -> Iterator[Compound]:
+    """Each distinct compound in a term, under binders and in quotes too."""
+    pending, seen = [term], set()
+    while pending:
+        part = pending.pop()
+        if isinstance(part, tuple):
+            pending += part
+        elif isinstance(part, Compound) and part not in seen:
+            seen.add(part)
+            pending += part.fields()
+            yield part
+
+
 def substitute(term: Term, env: Env) -> Term:
     """Replace variables, and evaluate whatever that closes."""
     if type(term) is Var:

@@ -34,7 +34,7 @@ def explore(
             writer(path)  # refuse a format before the work
         program = open_model(file, params).admitted
         with stages() as progress:
-            chain = Exploration(program, max_states, progress)
+            chain = Exploration.of(program, max_states, progress)
             for path in out or ():
                 chain.write(path)
         if as_json:

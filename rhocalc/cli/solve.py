@@ -29,7 +29,7 @@ def solve(
                 from rhocalc.report.exploration import Exploration
 
                 read = [read_query(program, query) for query in queries]
-                chain = Exploration(program, max_states, progress)
+                chain = Exploration.of(program, max_states, progress)
                 answers = [({"value": value}, f"{value:.7g}") for value in map(chain.solve, read)]
             else:
                 from rhocalc.exact.closed_forms import closed_forms

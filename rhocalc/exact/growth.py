@@ -17,14 +17,17 @@ _SAMPLE = 1000
 
 def too_large(found: Configurations, limit: str, adjustable: bool = False) -> RhoError:
     growing = max(_growing(found), default=None)
-    otherwise = "raise --max-states or " * adjustable + "estimate the answer with `run --average-from`"
+    what, instead = "chain", "estimate the answer with `run --average-from`"
+    if found.net.theory.withheld:
+        what, instead = "basis", "shrink the network: trajectories need the whole basis too"
+    otherwise = "raise --max-states or " * adjustable + instead
     cause = (
         growing[1]
         if growing
         else "no one part keeps growing, but a lower capacity or ceiling would shrink it"
     )
     advice = f"{cause}. If the model is meant to be so large, {otherwise}"
-    return RhoError("limit", f"the chain has more than {limit}: {advice}")
+    return RhoError("limit", f"the {what} has more than {limit}: {advice}")
 
 
 def _growing(found: Configurations) -> Iterator[tuple[float, str]]:

@@ -28,8 +28,9 @@ from rhocalc.network.machine import FIRED
 from rhocalc.network.network import Network
 from rhocalc.network.pricing import label
 from rhocalc.network.propensity import propensity
+from rhocalc.network.reactions import Reaction
 from rhocalc.network.species import contents, with_tallies
-from rhocalc.network.tables import Address, Reaction, is_private
+from rhocalc.network.tables import Address, is_private
 from rhocalc.syntax.program import Program
 from rhocalc.theory.keys import Assign, Branch, Each, Local, Statement
 from rhocalc.theory.rates import rate_of

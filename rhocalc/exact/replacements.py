@@ -11,8 +11,9 @@ from rhocalc.network.machine import AT_LEAST, AT_MOST
 from rhocalc.network.network import Network
 from rhocalc.network.pricing import CLOSED, add_reaction, write_factors
 from rhocalc.network.products import Outcome
+from rhocalc.network.reactions import Reaction
 from rhocalc.network.species import inside, intern, reached, tied
-from rhocalc.network.tables import Reaction, is_private
+from rhocalc.network.tables import is_private
 
 
 def add_replacement(net: Network, old: Term, new: Term) -> int:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from rhocalc import limits
 from rhocalc.calculus.expressions import Probe, probes
 from rhocalc.calculus.processes import After
-from rhocalc.calculus.terms import Compound, Term
+from rhocalc.calculus.terms import Term, subterms
 from rhocalc.errors import Place, RhoError
 from rhocalc.exact.chain import Chain, Mask, Progress, Vector, silent
 from rhocalc.exact.growth import too_large
@@ -104,7 +104,7 @@ class StateSpace:
 
 
 def _not_finite(what: str, place: Place | None) -> RhoError:
-    message = f"{what} makes time part of the configuration, so there is no finite chain; use `run` instead"
+    message = f"{what} makes time part of the configuration, so only `run` can follow this model"
     return RhoError("not-finite", message, place)
 
 
@@ -122,13 +122,6 @@ def require_finite(theory: Theory, terms: Term) -> None:
         raise _not_finite("`at`", event.block.place)
     with limits.nesting():
         require_timeless(probes(tuple([key.update for key in theory.all_keys])))
-    pending, seen = [terms], set()
-    while pending:
-        part = pending.pop()
+    for part in subterms(terms):
         if type(part) is After:
             raise _not_finite("`after`", part.place)
-        if isinstance(part, tuple | frozenset):
-            pending += part
-        elif isinstance(part, Compound) and part not in seen:
-            seen.add(part)
-            pending += part.fields()

@@ -30,9 +30,14 @@ def seed(state: Words, key: Words, run: int) -> None:
 
 
 @inline
+def _output(state: Words) -> int:
+    return word(_rotate(word(state[0] + state[3]), 23) + state[0])
+
+
+@inline
 def bits(state: Words) -> int:
+    result = _output(state)
     a, b, c, d = state[0], state[1], state[2], state[3]
-    result = word(_rotate(word(a + d), 23) + a)
     c ^= a
     d ^= b
     state[0] = a ^ d
@@ -43,9 +48,17 @@ def bits(state: Words) -> int:
 
 
 @inline
+def coming(state: Words) -> float:
+    """What `uniform` will give next."""
+    return float(_output(state) >> word(11)) * 2.0**-53
+
+
+@inline
 def uniform(state: Words) -> float:
     """A multiple of 2^-53 in [0, 1)."""
-    return float(bits(state) >> word(11)) * 2.0**-53
+    drawn = coming(state)
+    bits(state)
+    return drawn
 
 
 @inline

@@ -12,10 +12,11 @@ from rhocalc.network.machine import CALL, PICK, UNRESOLVED
 from rhocalc.network.operands import Binder, Bound
 from rhocalc.network.pricing import binder, env_of, is_tied, label, supplies, watchers
 from rhocalc.network.products import Outcome
+from rhocalc.network.reactions import Reaction
 from rhocalc.network.redexes import bindings, fixed_binds
 from rhocalc.network.routine import Entry
 from rhocalc.network.species import contents, intern
-from rhocalc.network.tables import Reaction, Step, Tables, is_private
+from rhocalc.network.tables import Step, Tables, is_private
 from rhocalc.theory.theory import Intervention
 
 

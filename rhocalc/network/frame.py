@@ -97,9 +97,8 @@ class Frame:
                 if wanted.holds(parallel(redex.items())):
                     found |= np.all([self.column(terms[part]) >= n for part, n in redex.items()], axis=0)
             return found
-        return (
-            self._by_row([*map(self.column, cells)], lambda row: formula.holds(self._opened(cells, row))) != 0
-        )
+        truths = self._by_row([*map(self.column, cells)], lambda row: formula.holds(self._opened(cells, row)))
+        return truths.astype(bool)
 
     def _numbers(self, term: Term) -> Any:
         if not is_dynamic(term):

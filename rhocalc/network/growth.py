@@ -15,12 +15,14 @@ from rhocalc.errors import RhoError
 from rhocalc.logic.spatial import Redex
 from rhocalc.network.machine import ROOT
 from rhocalc.network.pricing import add_reaction, binder, env_of, install, label, supplies
+from rhocalc.network.reactions import Reaction
 from rhocalc.network.redexes import fillings, fixed_binds
 from rhocalc.network.species import inside
-from rhocalc.network.tables import Reaction, Tables, is_private, unchained
+from rhocalc.network.tables import Tables, is_private, unchained
 from rhocalc.network.thresholds import Threshold, classify, disentangled, install_threshold
 from rhocalc.theory.keys import Key
 
+_CHEAP_GROUPS = 2000
 NO_KEY = Key("(no key)", (), None, TRUE, 0)
 
 
@@ -92,6 +94,8 @@ def _arms(net: Tables, cell: int, receipt: Receipt) -> list[tuple[Arm, Threshold
             try:
                 if net.writes_out:
                     raise NeedsGroups(reason)
+                if arm.groups <= _CHEAP_GROUPS and net.makes_names:
+                    raise NeedsGroups("messages on its channels might share a private name")
                 found += [(a, _wide(net, cell, a) if a.is_wide else None) for a in disentangled(arm)]
             except NeedsGroups as need:
                 reason = str(need)

@@ -14,9 +14,10 @@ from rhocalc.errors import RhoError
 from rhocalc.logic.formulae import match_all
 from rhocalc.network.machine import ASK, AT_LEAST, FIRST_KEY, ONE, TIMES, UNRESOLVED, UNUSED
 from rhocalc.network.operands import Binder
+from rhocalc.network.reactions import Reaction
 from rhocalc.network.routine import Rate
 from rhocalc.network.species import contents, intern
-from rhocalc.network.tables import Reaction, Step, Tables, is_private
+from rhocalc.network.tables import Step, Tables, is_private
 
 CLOSED: Step = (AT_LEAST, UNUSED, ONE)
 _NO_CELLS: frozenset[int] = frozenset()

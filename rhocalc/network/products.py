@@ -86,7 +86,7 @@ class Outcome:
         return True
 
     def _add(self, species: Term, count: int) -> None:
-        limits.within(count, limits.COUNT, "copies")
+        limits.within(count, limits.COUNT, "copies of one message or receipt")
         self.change(intern(self.net, species), count)
 
     def _produce(self, process: Term, excess: Excess) -> None:

@@ -7,18 +7,19 @@ import math
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import indexed
-from rhocalc.calculus.terms import Compound, Name, Node, Private, Term, evaluate, free_in
+from rhocalc.calculus.processes import New
+from rhocalc.calculus.terms import Compound, Name, Node, Private, Term, evaluate, free_in, subterms
 from rhocalc.calculus.values import as_float, number, wrong
 from rhocalc.errors import RhoError
 from rhocalc.logic.formulae import Formula
 from rhocalc.logic.index import ChannelIndex
 from rhocalc.network.machine import ARRIVED, END, FIRST_KEY, ONE, STATE_ARRAYS, UNRESOLVED, Machine
-from rhocalc.network.reactions import Reaction as Reaction
 from rhocalc.network.reactions import Reactions
 from rhocalc.network.routine import Routine
 from rhocalc.theory.lattice import denominator_of
@@ -115,6 +116,12 @@ class Tables:
             self.reactions = self.reactions.copy(self.meaning)
             for name in Machine.arrays.keys() - STATE_ARRAYS:
                 setattr(self.machine, name, copy.copy(getattr(self.machine, name)))
+
+    @cached_property
+    def makes_names(self) -> bool:
+        """Whether there is a `new` in the species, or in what an `at` adds."""
+        added = tuple([key.update for key in self.routine.plans])
+        return any(type(part) is New for part in subterms((*self.species, added)))
 
     def cell(self, value: float, meaning: Any = None, lattice: int = 0) -> int:
         m = self.machine

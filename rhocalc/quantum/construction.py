@@ -38,7 +38,8 @@ class Construction:
         self, theory: Theory, term: Term, max_states: int | None = None, progress: Progress | None = None
     ) -> None:
         max_states = MAX_DIMENSION if max_states is None else max_states
-        self.space = space = _basis(theory, term, max_states, progress)
+        moves = [move for one in theory.equations for move in ((one.left, one.right), (one.right, one.left))]
+        self.space = space = StateSpace(theory, term, max_states, progress, moves)
         self.dimension = space.chain.states
         edges = _edges(space, MAX_STEPS * max(max_states, MAX_DIMENSION) // MAX_DIMENSION)
         self.hamiltonian = _hamiltonian(theory, space, edges)
@@ -80,21 +81,6 @@ class Construction:
         turned[abs(turned) < 1e-12] = 1
         operator, source, target = entries.T
         return Jumps(operator, source, target, np.sqrt(rate) * turned / abs(turned), self._claim[example])
-
-
-def _basis(theory: Theory, term: Term, max_states: int, progress: Progress | None) -> StateSpace:
-    moves = [move for one in theory.equations for move in ((one.left, one.right), (one.right, one.left))]
-    try:
-        return StateSpace(theory, term, max_states, progress, moves)
-    except RhoError as error:
-        # The explorer's way out is a classical run, which an equation rules out.
-        message = error.message.replace("the chain has", "the basis has")
-        if any(equation.amplitude for equation in theory.equations):
-            message = message.replace(
-                "estimate the answer with `run --average-from`",
-                "shrink the network: trajectories need the whole basis too",
-            ).replace("use `run` instead", "the complex instance needs one")
-        raise RhoError(error.kind, message, error.place) from None
 
 
 def _edges(space: StateSpace, most: int) -> Edges:

@@ -22,7 +22,7 @@ from rhocalc.calculus.values import Subset
 from rhocalc.files import replacing
 from rhocalc.network.frame import Column
 from rhocalc.network.network import Network
-from rhocalc.network.tables import Reaction
+from rhocalc.network.reactions import Reaction
 from rhocalc.report.neurons import Neurons
 from rhocalc.report.tables import EVENT_SUFFIXES, cell
 from rhocalc.simulate.batch import EventSink

@@ -34,15 +34,19 @@ _SHOWN = 12
 class Exploration:
     """State 0 is the initial configuration. Wherever a `time` is taken, None means the long run."""
 
-    def __init__(
-        self, program: Program, max_states: int | None = None, progress: Progress | None = None
-    ) -> None:
-        program.theory.require_classical()
+    def __init__(self, program: Program, space: StateSpace) -> None:
         self.program = program
-        self.space = StateSpace(program.theory, program.term, max_states, progress)
-        self.states = self.space.chain.states
-        self.transitions = self.space.chain.transitions
-        self.configurations = self.space.configurations
+        self.space = space
+        self.states = space.chain.states
+        self.transitions = space.chain.transitions
+        self.configurations = space.configurations
+
+    @classmethod
+    def of(
+        cls, program: Program, max_states: int | None = None, progress: Progress | None = None
+    ) -> Exploration:
+        program.theory.require_classical()
+        return cls(program, StateSpace(program.theory, program.term, max_states, progress))
 
     def __repr__(self) -> str:
         return f"<Exploration: {self.states:,} states, {self.transitions:,} transitions>"

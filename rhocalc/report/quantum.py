@@ -14,7 +14,6 @@ from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import indexed
 from rhocalc.errors import RhoError
 from rhocalc.exact.chain import Progress
-from rhocalc.exact.space import StateSpace
 from rhocalc.logic.formulae import match_all
 from rhocalc.quantum import lindblad
 from rhocalc.quantum.construction import Construction
@@ -50,14 +49,6 @@ class LongTimeState(NamedTuple):
     density: Sparse
 
 
-class _Basis(Exploration):
-    """The explorer's labels and values, over a space that equations have helped to span."""
-
-    def __init__(self, program: Program, space: StateSpace) -> None:
-        self.program, self.space = program, space
-        self.states, self.configurations = space.chain.states, space.configurations
-
-
 class QuantumModel:
     """Basis state 0 is the initial configuration, and every answer starts from it."""
 
@@ -72,7 +63,7 @@ class QuantumModel:
             raise ValueError(f'jumps is "effect" or "key", not {jumps!r}')
         self.program = program
         self._built = Construction(program.theory, program.term, max_states, progress)
-        self._basis = _Basis(program, self._built.space)
+        self._basis = Exploration(program, self._built.space)
         self.dimension = self._built.dimension
         self._choose(jumps, coherent=True)
 
@@ -104,7 +95,7 @@ class QuantumModel:
         """What a reader of the figures should know."""
         notes = []
         if not self._relates:
-            withheld = any(equation.amplitude for equation in self.program.theory.equations)
+            withheld = self.program.theory.withheld
             why = "no equation relates two configurations" if withheld else "no equation is withheld"
             notes.append(
                 f"{why}, so the model is classical: "

@@ -14,7 +14,8 @@ from rhocalc.calculus.expressions import Probe
 from rhocalc.network.frame import Column
 from rhocalc.network.network import Network
 from rhocalc.network.observation import watch
-from rhocalc.network.tables import Address, Reaction
+from rhocalc.network.reactions import Reaction
+from rhocalc.network.tables import Address
 from rhocalc.report.events import ByReaction, Event
 from rhocalc.simulate.batch import Batch, Experiment, Hooks, simulate
 from rhocalc.simulate.ensemble import Simulator, plastic_weights

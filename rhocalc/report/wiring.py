@@ -21,9 +21,10 @@ from rhocalc.errors import RhoError
 from rhocalc.logic.spatial import Redex
 from rhocalc.network.network import Network
 from rhocalc.network.pricing import price
+from rhocalc.network.reactions import Reaction
 from rhocalc.network.redexes import bindings, offered
 from rhocalc.network.steps import through
-from rhocalc.network.tables import Address, Reaction, unchained
+from rhocalc.network.tables import Address, unchained
 from rhocalc.report.neurons import Neurons, channel_name, indices_of, natural, outputs, receipts
 from rhocalc.syntax.program import Program
 

@@ -87,7 +87,8 @@ class Rows(Frame):
 
     def time(self) -> Column:
         # A trace moves during a wait. A point drawn evenly from it gives its integral without bias.
-        spread = (self.rows[:, loop.TIME] * 1e9 * 0.6180339887498949) % 1
+        bits = (self.rows[:, loop.TIME] + math.pi).view(np.uint64)
+        spread = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15) / 2.0**64
         time: Column = self.rows[:, loop.TIME] + spread * self.rows[:, loop.LENGTH]
         return time
 

@@ -31,7 +31,7 @@ def connected(address: str | None) -> Iterator[Client | None]:
     try:
         from distributed import Client
     except ImportError:
-        raise RhoError("io", "a cluster needs Dask: pip install 'rhocalc[dask]'") from None
+        raise RhoError("io", 'a cluster needs Dask; install it with pip install ".[dask]"') from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:

@@ -19,7 +19,8 @@ from rhocalc.network.factors import factors, multiplicity
 from rhocalc.network.machine import AT_MOST
 from rhocalc.network.network import Network
 from rhocalc.network.pricing import env_of, supplies
-from rhocalc.network.tables import Reaction, is_private
+from rhocalc.network.reactions import Reaction
+from rhocalc.network.tables import is_private
 from rhocalc.simulate.readout import takes_in, value_of
 from rhocalc.simulate.sheets import Answer, Block, Sheet, Shown, figure, native, paged, plural
 

@@ -13,8 +13,9 @@ from rhocalc.logic.formulae import match_all
 from rhocalc.network.arithmetic import decayed
 from rhocalc.network.machine import FIRST_KEY
 from rhocalc.network.network import Network
+from rhocalc.network.reactions import Reaction
 from rhocalc.network.species import inside
-from rhocalc.network.tables import Address, Reaction
+from rhocalc.network.tables import Address
 
 
 def value_of(net: Network, term: Term) -> Term:

@@ -19,7 +19,6 @@ from rhocalc.theory.theory import Intervention
 
 NEVER = 2**62
 STOPS = {loop.UNFINISHED: "interrupted", loop.UNTIL: "until", loop.ABSORBED: "absorbed", loop.STEPS: "steps"}
-_NOT_SMALL = small.Small()
 _TICK = 0.05  # seconds between returns from the kernel
 
 
@@ -150,7 +149,7 @@ class Run:
     def grown(self) -> None:
         """Take note that the network has changed."""
         s = self.sampler
-        s.restarts, s.small = 0, _NOT_SMALL
+        s.restarts, s.small = 0, small.UNFIT
         if self._size > self._crowded or self.net.garbage > 10 * self._size + 10_000:
             s.pause = min(s.pause, s.events + 1)
 
@@ -177,7 +176,7 @@ class Run:
     def _adopt(self, net: Network) -> None:
         self.net = net
         self.sampler.machine = net.machine
-        self.sampler.small = _NOT_SMALL
+        self.sampler.small = small.UNFIT
 
     def _flush(self, enlarge: bool = False) -> None:
         s = self.sampler

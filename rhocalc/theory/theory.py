@@ -90,13 +90,15 @@ class Theory:
         """Whether some capacity blocks a redex, rather than dropping messages."""
         return any(not capacity.drops for capacity in self.capacities)
 
+    @cached_property
+    def withheld(self) -> Equation | None:
+        """The first equation that has an amplitude. With one, the model has no classical chain."""
+        return next((equation for equation in self.equations if equation.amplitude), None)
+
     def require_classical(self) -> None:
-        for equation in self.equations:
-            if equation.amplitude:
-                message = (
-                    f"the equation {equation.name} has an amplitude, so only `quantum` can run this model"
-                )
-                raise RhoError("quantum-only", message, equation.place)
+        if equation := self.withheld:
+            message = f"the equation {equation.name} has an amplitude, so only `quantum` can run this model"
+            raise RhoError("quantum-only", message, equation.place)
 
     def rivals(self, channels: list[Term], leak: bool = False) -> list[Key]:
         """The keys that might claim a redex on these channels."""

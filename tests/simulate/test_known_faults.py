@@ -70,7 +70,8 @@ def test_a_cumulative_reward_on_a_short_horizon(horizon):
 def test_a_received_value_is_the_literal(sent, literal):
     model = rhocalc.parse(
         f"""channel a, go, same; weight w = 0.1; observe met = count(same);
-        go!() | for (_ <- go) {{ a!({sent}) }} | for (@x <- a) {{ x!() | if (x == {{{literal}}}) {{ same!() }} }}
+        go!() | for (_ <- go) {{ a!({sent}) }}
+        | for (@x <- a) {{ x!() | if (x == {{{literal}}}) {{ same!() }} }}
         | for (_ <- @{{{literal}}}) {{ same!() }}"""
     )
     assert model.run(rng=1).met[0, -1] == 2

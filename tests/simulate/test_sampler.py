@@ -25,7 +25,8 @@ default { rate 0; }
 observe x[i in range(n)] = count(@[*s, i]);
 observe pairs = fired(pair);
 par (i in range(n)) {
-  for (_ <= @[*s, i]) { @[*s, (i + 1) % n]!() } | for (_ <= @[*s, i] & _ <= @[*s, i]) { 2 of @[*s, (2 * i + 1) % n]!() }
+  for (_ <= @[*s, i]) { @[*s, (i + 1) % n]!() }
+  | for (_ <= @[*s, i] & _ <= @[*s, i]) { 2 of @[*s, (2 * i + 1) % n]!() }
 } | 100 of @[*s, 0]!()
 """
 
@@ -36,7 +37,7 @@ def ended(model, steps):
     return run
 
 
-@pytest.mark.parametrize("n", [1, 3, 8, 13, 21, 32])
+@pytest.mark.parametrize("n", [1, 3, 4, 5, 8, 13, 21, 32])
 def test_vector_lanes_follow_the_path_of_the_tree(n, monkeypatch):
     model = rhocalc.parse(RING, n=n)
     assert small.tabulate(model.simulator.start.machine).blocks == (2 * n + 15) // 16
@@ -71,8 +72,11 @@ def test_a_seed_gives_the_same_numbers_whatever_the_workers_and_the_hash_seed(tm
     model = tmp_path / "growing.rho"
     model.write_text(
         """channel a, b, c; observe x = count(a) + sum(payloads(c));
-        for (@s <= a & @t <= b) { new p, q in { p!(*q) | for (r <- p) { r!() | for (_ <- q) { a!(t) | b!(s) } } } }
-        | for (@n <= c) { c!(n + 1) } | for (@n <= c) { c!(n - 1) } | c!(0) | a!("x") | a!("y") | b!("z") | b!("w")"""
+        for (@s <= a & @t <= b) {
+          new p, q in { p!(*q) | for (r <- p) { r!() | for (_ <- q) { a!(t) | b!(s) } } }
+        }
+        | for (@n <= c) { c!(n + 1) } | for (@n <= c) { c!(n - 1) }
+        | c!(0) | a!("x") | a!("y") | b!("z") | b!("w")"""
     )
 
     def reply(hash_seed, jobs):
@@ -104,7 +108,8 @@ def test_terms_that_never_recur_are_collected():
 
 def test_a_body_that_reads_a_moving_weight_does_not_fill_memory():
     model = rhocalc.parse(
-        "channel a, b; weight w = 0; default { rate 1; w := w + 1; } for (_ <= a) { a!() | if (w % 1000 == 7) b!() } | a!()"
+        "channel a, b; weight w = 0; default { rate 1; w := w + 1; }"
+        "for (_ <= a) { a!() | if (w % 1000 == 7) b!() } | a!()"
     )
     net = ended(model, 25_000).net
     assert repr(net.term()).endswith("25 of b!()") and len(net.meaning) < 11_000
@@ -157,7 +162,8 @@ def test_a_time_average_is_exact_between_events():
         ("for (@n <= a) { a!(n * n) } | a!(2)", "limit", "bits"),
         ("for (@n <= a) { a!([n, n]) } | a!(2)", "limit", "values in one term"),
         (
-            "weight w[x] = 1; key k[x] = comm(x) { rate w[x]; } default { rate 0; } Nil | new p in { p!() | for (_ <- p) { Nil } }",
+            "weight w[x] = 1; key k[x] = comm(x) { rate w[x]; } default { rate 0; }"
+            "Nil | new p in { p!() | for (_ <- p) { Nil } }",
             "runtime",
             "made during a run",
         ),
@@ -175,7 +181,8 @@ def test_a_run_that_cannot_go_on_says_why(text, kind, words, monkeypatch):
 def test_a_fault_in_a_redex_that_never_arises_is_no_error():
     model = rhocalc.parse(
         """channel a, b, never; key k[n] = comm(b, n) { rate 1 / n; } default { rate 1; }
-        a!() | for (_ <- a & _ <- never) { b!(0) | b!(1 / 0) } | for (_ <- a & _ <- a) { b!(0) } | for (_ <= b) { Nil }"""
+        a!() | for (_ <- a & _ <- never) { b!(0) | b!(1 / 0) }
+        | for (_ <- a & _ <- a) { b!(0) } | for (_ <= b) { Nil }"""
     )
     assert model.run(rng=1).attrs["stop"] == "absorbed"
 
@@ -191,5 +198,17 @@ def test_a_wide_threshold_may_sum_its_indices():
 
 
 def test_holds_keeps_the_private_names_of_instances_apart():
-    text = "observe met = holds(comm(_ & _) | _); Nil | 3 of new p in { n of p!() | for (_ <- p & _ <- p) { Nil } }"
+    text = "observe met = holds(comm(_ & _) | _); 3 of new p in { n of p!() | for (_ <- p & _ <- p) { Nil } }"
     assert [rhocalc.parse(f"param n = {n}; {text}").run(steps=0).met[0, 0] for n in (1, 2)] == [0, 1]
+
+
+def test_a_threshold_takes_messages_that_share_a_private_name():
+    model = rhocalc.parse("for (_ <= any 2 of range(7)) { Nil } | new x in { @0!(*x) | @1!(*x) } | @2!()")
+    assert model.check().propensity == 3
+
+
+def test_the_time_average_of_a_trace():
+    # Shot noise: jumps of 1 at rate 3, each with an area of 0.5. Read at the jumps, it would be 2.5.
+    text = "channel a; trace x decay 0.5; default { rate 3; x := x + 1; } observe y = x;"
+    data = rhocalc.parse(text + "a!!() | for (_ <= a) { Nil }").run(20_000, average_from=5, rng=1)
+    assert data.y_average == pytest.approx(1.5, abs=0.04)
