@@ -61,7 +61,6 @@ def in_a_process(model, *steps, **params):
     """Seconds to load and build, then for each number of steps the event rate and the peak megabytes."""
     script = """
 import json, sys, time, rhocalc
-from resource import RUSAGE_SELF, getrusage
 from rhocalc.simulate.ensemble import experiment
 path, steps, params = json.loads(sys.argv[1])
 start = time.perf_counter()
@@ -70,7 +69,9 @@ found = [time.perf_counter() - start]
 for count in steps:
     start = time.perf_counter()
     events = simulator.run(experiment(steps=count, rng=1)).events
-    found += [events / (time.perf_counter() - start), getrusage(RUSAGE_SELF).ru_maxrss / 1024]
+    rate = events / (time.perf_counter() - start)
+    peak = open("/proc/self/status").read().split("VmHWM:")[1]  # getrusage would give the parent's
+    found += [rate, int(peak.split()[0]) / 1024]
 print(json.dumps(found))
 """
     call = [sys.executable, "-c", script, json.dumps([str(model), steps, params])]

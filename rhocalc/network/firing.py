@@ -111,7 +111,10 @@ def _perform(m: Machine, at: int) -> int:
                 return NOT_FINITE
         elif operation == DROP:
             fits = min(value[operand[x]], value[operand[x + 2]] - value[operand[x + 1]])
-            _change(m, operand[x + 3], operand[x + 4], fits)
+            if fits != 0:  # in a saturated network most do not, and then nothing needs refreshing
+                _change(m, operand[x + 3], operand[x + 4], fits)
+                m.taken[m.takes] = x
+                m.takes += 1
         elif operation == TIMER:
             schedule(m, m.time + value[x], y)
         elif operation == LARGE and value[x] > COUNT:

@@ -81,7 +81,7 @@ class Machine(Struct):
     # Thresholds, and shared bodies.
     scratch: Floats
     picked: Bytes
-    taken: Ints  # the members and bodies that the firing has applied, by operand offset
+    taken: Ints  # the members, bodies and undropped messages that the firing has applied, by operand offset
     takes: int
     active: int
     negative: int

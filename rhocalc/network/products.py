@@ -180,7 +180,7 @@ class Outcome:
     def _drop_in_kernel(self, message: Send, count: int, bound: float) -> None:
         net = self.net
         one = with_tallies(net, {intern(net, message): 1})
-        self.touched += one
+        self.touched += one if net.writes_out else ()  # a search undoes a step by its list of changes
         operands = [
             net.constant(count),
             net.occupancy(message.channel),
@@ -200,6 +200,8 @@ class Outcome:
             steps.append((PRINT, 0, 0))
         for cell in self.touched:
             changes.setdefault(cell, 0)
+        if self.steps:
+            net.room_to_take(len(self.steps))
         if self.timers:
             net.machine.most_timers = max(net.machine.most_timers, self.timers)
         return *net.changes(changes), net.steps(steps)

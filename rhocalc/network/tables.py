@@ -46,7 +46,6 @@ class Tables:
         )
         self.machine.random = array("Q", [0] * 4)
         self.machine.scratch = array("d", [0] * 8)
-        self.machine.taken = array("i", [0])
         self._callback = routine.interpreted(self.machine)
         self.borrowed = False
 
@@ -83,6 +82,7 @@ class Tables:
         self.candidacies: dict[Term, Chain] = {}  # by channel: (threshold reaction)
         self.outdated: dict[int, None] = {}  # reactions to price again
         self.garbage = 0
+        self.most_steps = 0
 
         self.watched: dict[Probe, int] = {}  # the cell that follows each probe
         self.namespaces = ChannelIndex[tuple[Formula, int]]()  # tallies of the parts that satisfy a formula
@@ -190,6 +190,12 @@ class Tables:
                 return len(self.arrivals) - 1
             self.arrival_of[what] = len(self.arrivals) - 1
         return self.arrival_of[what]
+
+    def room_to_take(self, steps: int = 0) -> None:
+        """A firing may list a threshold's members, a shared body, and each message that it does not drop."""
+        self.most_steps = max(self.most_steps, steps)
+        m = self.machine
+        m.taken.extend([0] * (len(m.picked) + 1 + self.most_steps - len(m.taken)))
 
     def steps(self, steps: Sequence[Step]) -> int:
         if not steps:

@@ -172,13 +172,9 @@ def install_threshold(net: Tables, index: int) -> None:
         net.thresholds[index] = threshold = threshold._replace(record=net.operands(header + rows))
     write_factors(net, index, found.share * found.constant * found.geometry, [], reads)
     m.factor[4 * index + 3] = -threshold.record
-    for name, length in (
-        ("scratch", (count + 1) * (subsets.GATHERED + 2 * threshold.size + 2)),
-        ("picked", count),
-        ("taken", count + 1),
-    ):
-        buffer = getattr(m, name)
-        buffer.extend([0] * (length - len(buffer)))
+    m.scratch.extend([0] * ((count + 1) * (subsets.GATHERED + 2 * threshold.size + 2) - len(m.scratch)))
+    m.picked.extend([0] * (count - len(m.picked)))
+    net.room_to_take()
 
 
 def _candidate(
