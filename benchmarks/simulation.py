@@ -43,7 +43,7 @@ def theirs(rival, network, model):
     events = int((2 if reactions < 1000 else 10) / (fixed + each * reactions))
     until = float(model.run(steps=events, rng=1).end[0])
     seconds, samples = rival(network)(until)
-    data = model.run(until, points=peers.POINTS + 1, runs=12, rng=1)
+    data = model.run(until, points=peers.POINTS + 1, runs=min(1000, max(20, 3 * 10**7 // events)), rng=1)
     averages = data[next(iter(data.data_vars))].mean("time")
     if abs(samples.mean() - averages.mean()) > 5 * averages.std(ddof=1):
         raise SystemExit(f"the results disagree: {samples.mean()} against {float(averages.mean())}")
