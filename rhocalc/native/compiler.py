@@ -17,7 +17,7 @@ from rhocalc.native import lanes, primitives
 from rhocalc.native.kernel import KERNELS
 from rhocalc.native.struct import Struct
 
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True}
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _PYTHON_RUNTIME = re.compile(r"_?Py|numba_|NRT_")
 _registered: set[Callable[..., Any]] = set()
 _libraries: dict[str, Any] = {}  # of each compiled kernel, by its symbol
@@ -27,30 +27,51 @@ def object_file(function: Callable[..., Any], machine: Any) -> bytes:
     for kernel in KERNELS.keys() - _registered:
         _register(kernel)
     *arguments, result = map(_numba_type, get_type_hints(function).values())
-    compiled = numba.cfunc(result(*arguments), **_OPTIONS)(function)
-    module = llvm.parse_assembly(compiled.inspect_llvm())
+    (compiled,) = numba.njit(result(*arguments), **_OPTIONS)(function).overloads.values()
+    _libraries[compiled.fndesc.mangled_name] = compiled.library
+    module = llvm.parse_assembly(_entry(compiled.fndesc.mangled_name, arguments, result))
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
     # Linking is left until now, or numba would optimise each kernel again for every level of callers.
     while called := [f.name for f in module.functions if f.is_declaration and f.name in _libraries]:
         for name in called:
             module.link_in(llvm.parse_assembly(_libraries[name].get_llvm_str()))
     for symbol in (*module.functions, *module.global_variables):
-        if symbol.name == compiled.native_name:
-            symbol.name = "entry"
-        elif not symbol.is_declaration:
+        if symbol.name != "entry" and not symbol.is_declaration:
             symbol.linkage = "internal"
-    # With every callee private, LLVM sees that none raises, and drops the calls into Python.
     tuning = llvm.create_pipeline_tuning_options(speed_level=3)
     tuning.slp_vectorization = False
     passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
     if needed := [f.name for f in module.functions if _PYTHON_RUNTIME.match(f.name)]:
-        raise TypeError(f"{function.__name__} may raise or allocate, which a kernel must not: {needed}")
+        raise TypeError(f"{function.__name__} allocates or calls Python, which a kernel must not: {needed}")
     return bytes(machine.emit_object(module))
+
+
+def _entry(symbol: str, arguments: list[Any], result: Any) -> str:
+    """A C function around numba's convention of a status and two outputs. Numba's own would need Python."""
+    kinds = [{types.int64: "i64", types.float64: "double"}.get(kind, "ptr") for kind in (result, *arguments)]
+    given = ", ".join(f"{kind} %a{n}" for n, kind in enumerate(kinds[1:]))
+    return f"""
+        declare i32 @"{symbol}"(ptr, ptr, {given})
+        declare void @llvm.trap()
+        define {kinds[0]} @entry({given}) {{
+          %result = alloca {kinds[0]}
+          %exception = alloca ptr
+          %status = call i32 @"{symbol}"(ptr %result, ptr %exception, {given})
+          %raised = icmp ne i32 %status, 0
+          br i1 %raised, label %fault, label %done
+        fault:
+          call void @llvm.trap()
+          unreachable
+        done:
+          %value = load {kinds[0]}, ptr %result
+          ret {kinds[0]} %value
+        }}"""
 
 
 def _register(function: Callable[..., Any]) -> None:
     """Compile a kernel when it is first called, and just once for all widths of its integers."""
-    dispatcher = numba.njit(forceinline=KERNELS[function], no_cfunc_wrapper=True, **_OPTIONS)(function)
+    dispatcher = numba.njit(forceinline=KERNELS[function], **_OPTIONS)(function)
 
     class Call(AbstractTemplate):  # type: ignore[misc]
         key = function
