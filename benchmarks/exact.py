@@ -125,7 +125,7 @@ def measure(side, name, *size):
     shape, small = SHAPES[name]
     stages = {"ours": ours, "storm": storm}[side]
     if side == "ours":
-        from rhocalc.network import routine
+        from rhocalc.engine.codegen import routine
 
         routine.PATIENCE = 0
     list(stages(shape(small)))

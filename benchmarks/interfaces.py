@@ -10,17 +10,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 import rhocalc
-from rhocalc.report import canvas, drawing
-from rhocalc.report.dataset import dataset
-from rhocalc.report.events import event_file
-from rhocalc.report.plots import overview
+from rhocalc.report.plots import canvas, network_drawing
+from rhocalc.api.dataset import dataset
+from rhocalc.formats.event_log import event_file
+from rhocalc.report.plots.run_plots import overview
 from rhocalc.report.recording import Recording
-from rhocalc.report.tables import write_csv
+from rhocalc.report.text.tables import write_csv
 from rhocalc.report.wiring import wiring
-from rhocalc.simulate import saving
-from rhocalc.simulate.batch import Hooks
-from rhocalc.simulate.ensemble import Simulator
-from rhocalc.simulate.experiment import experiment
+from rhocalc.simulate.storage import saved_states
+from rhocalc.simulate.run.batch import Hooks
+from rhocalc.simulate.ensemble.simulator import Simulator
+from rhocalc.simulate.run.experiment import experiment
 
 SPIKING = Path(__file__).parent / "models" / "spiking.rho"
 EACH_NEURON = "observe inbox[i in range(n)] = count(@[*net, _, i]);"
@@ -83,11 +83,11 @@ def main(neurons: int = 1000, events: int = 10_000_000) -> None:
         table.row("  its picture", picture)
 
         state = folder / "state.json"
-        table.row("saving", lambda: saving.save(state, program, results.final.checkpoint()))
-        table.row("reading the saved state", saving.load, state, program)
+        table.row("saving", lambda: saved_states.save(state, program, results.final.checkpoint()))
+        table.row("reading the saved state", saved_states.load, state, program)
         graph = table.row("wiring of the saved state", wiring, program, state)
         for suffix in ("png", "svg", "dot", "graphml"):
-            table.row(f"  as {suffix.upper()}", drawing.write, graph, folder / f"network.{suffix}")
+            table.row(f"  as {suffix.upper()}", network_drawing.write, graph, folder / f"network.{suffix}")
 
 
 if __name__ == "__main__":

@@ -12,8 +12,8 @@ from functools import partial
 import numpy as np
 
 import rhocalc
-from rhocalc.binding import TemporalBinding
-from rhocalc.simulate.run import Listener, Run
+from rhocalc.api.temporal_binding import TemporalBinding
+from rhocalc.simulate.run.trajectory import Listener, Run
 
 # The weights are scaled so that, at either threshold, a neuron fires at about rate 1 with half its dendrites
 # full. Synapses hold one spike, and the drive keeps the network going.

@@ -61,7 +61,7 @@ def in_a_process(model, *steps, **params):
     """Seconds to load and build, then for each number of steps the event rate and the peak megabytes."""
     script = """
 import json, sys, time, rhocalc
-from rhocalc.simulate.experiment import experiment
+from rhocalc.simulate.run.experiment import experiment
 path, steps, params = json.loads(sys.argv[1])
 start = time.perf_counter()
 simulator = rhocalc.load(path, **params).simulator

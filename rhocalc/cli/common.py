@@ -13,7 +13,7 @@ import typer
 
 from rhocalc import limits
 from rhocalc.errors import RhoError
-from rhocalc.model import Model, load
+from rhocalc.api.model import Model, load
 from rhocalc.syntax.program import Written
 
 if TYPE_CHECKING:

@@ -33,7 +33,7 @@ def application(commands: tuple[str, ...] = COMMANDS) -> typer.Typer:
     )
     app.callback()(_options)
     for name in commands:
-        app.command(name)(getattr(import_module(f"rhocalc.cli.{name}"), name))
+        app.command(name)(getattr(import_module(f"rhocalc.cli.commands.{name}"), name))
     return app
 
 

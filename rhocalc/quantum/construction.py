@@ -13,7 +13,7 @@ from rhocalc.calculus.terms import Term
 from rhocalc.calculus.values import as_float
 from rhocalc.errors import RhoError, placed
 from rhocalc.exact.chain import Progress
-from rhocalc.exact.space import Edges, StateSpace
+from rhocalc.exact.statespace.space import Edges, StateSpace
 from rhocalc.quantum.effects import distinct_rows, effects
 from rhocalc.quantum.operators import Array, Operators, Sparse
 from rhocalc.quantum.phases import phases

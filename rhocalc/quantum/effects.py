@@ -7,7 +7,7 @@ from array import array
 import numpy as np
 from scipy import sparse
 
-from rhocalc.exact.space import StateSpace
+from rhocalc.exact.statespace.space import StateSpace
 from rhocalc.quantum.operators import Array, Sparse
 
 _CHUNK = 2_000_000  # changed cells that are compared at a time

@@ -12,8 +12,8 @@ from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.terms import STATE, Term, evaluate
 from rhocalc.calculus.values import as_float, number
 from rhocalc.errors import RhoError
-from rhocalc.exact.labelling import values
-from rhocalc.exact.space import StateSpace
+from rhocalc.exact.queries.labelling import values
+from rhocalc.exact.statespace.space import StateSpace
 from rhocalc.quantum.effects import distinct_rows
 from rhocalc.quantum.operators import Array
 from rhocalc.theory.theory import Claim

@@ -17,8 +17,8 @@ from rhocalc.errors import RhoError
 from rhocalc.native.kernel import Native
 from rhocalc.quantum.operators import Array, Operators, Sparse, diagonals, time_grid
 from rhocalc.quantum.unravelling import PAUSED, STALLED, TERMS, Walker, walk
-from rhocalc.simulate.moments import Moments
-from rhocalc.simulate.workers import cores
+from rhocalc.simulate.ensemble.moments import Moments
+from rhocalc.simulate.ensemble.workers import cores
 
 MAX_RUNS = 100_000_000
 _BATCHES = 128  # fixed, so that sums round alike whatever the number of workers

@@ -11,9 +11,9 @@ from rhocalc.calculus.printing import channel_text, shortened
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.receipts import Receipt
 from rhocalc.calculus.terms import Node, Term, is_closed
-from rhocalc.network.species import inside, prints
-from rhocalc.network.tables import is_private
-from rhocalc.theory.survey import subprocesses
+from rhocalc.engine.network.species import inside, prints
+from rhocalc.engine.network.tables import is_private
+from rhocalc.theory.analysis.survey import subprocesses
 
 _JOINED = 12  # a name lists all of a receipt's channels only if it is then no longer than this
 

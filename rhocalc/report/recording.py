@@ -11,16 +11,16 @@ from attrs import evolve
 from numpy.typing import NDArray
 
 from rhocalc.calculus.expressions import Probe
-from rhocalc.network.frame import Column
-from rhocalc.network.network import Network
-from rhocalc.network.observation import watch
-from rhocalc.network.reactions import Reaction
-from rhocalc.network.tables import Address
-from rhocalc.report.events import ByReaction, Event
-from rhocalc.simulate.batch import Batch, Hooks, simulate
-from rhocalc.simulate.ensemble import Simulator
-from rhocalc.simulate.experiment import Experiment
-from rhocalc.simulate.results import label_of
+from rhocalc.engine.observables.frame import Column
+from rhocalc.engine.network.network import Network
+from rhocalc.engine.observables.cells import watch
+from rhocalc.engine.network.reactions import Reaction
+from rhocalc.engine.network.tables import Address
+from rhocalc.formats.event_log import ByReaction, Event
+from rhocalc.simulate.run.batch import Batch, Hooks, simulate
+from rhocalc.simulate.ensemble.simulator import Simulator
+from rhocalc.simulate.run.experiment import Experiment
+from rhocalc.simulate.ensemble.results import label_of
 from rhocalc.theory.theory import Observable
 
 FOLLOWED = 100  # weights whose course is sampled

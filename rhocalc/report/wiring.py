@@ -19,12 +19,12 @@ from rhocalc.calculus.receipts import Arm, Bind, Receipt
 from rhocalc.calculus.terms import Term, evaluate
 from rhocalc.errors import RhoError
 from rhocalc.logic.spatial import Redex
-from rhocalc.network.network import Network
-from rhocalc.network.pricing import price
-from rhocalc.network.reactions import Reaction
-from rhocalc.network.redexes import bindings, offered
-from rhocalc.network.steps import through
-from rhocalc.network.tables import Address, unchained
+from rhocalc.engine.network.network import Network
+from rhocalc.engine.network.pricing import price
+from rhocalc.engine.network.reactions import Reaction
+from rhocalc.engine.network.redexes import bindings, offered
+from rhocalc.engine.kernels.factors import through
+from rhocalc.engine.network.tables import Address, unchained
 from rhocalc.report.neurons import Neurons, channel_name, indices_of, natural, outputs, receipts
 from rhocalc.syntax.program import Program
 
@@ -49,7 +49,7 @@ def wiring(program: Program, resume: str | os.PathLike[str] | None = None) -> Wi
     """
     net = Network.start(program.theory, program.term if resume is None else NIL)
     if resume is not None:
-        from rhocalc.simulate.saving import load
+        from rhocalc.simulate.storage.saved_states import load
 
         net = net.restored(load(resume, program).configuration)
     present = net.counts()

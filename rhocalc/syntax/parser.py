@@ -28,7 +28,7 @@ def _lark() -> Lark:
     with suppress(OSError):
         cache_folder().mkdir(parents=True, exist_ok=True)
     return Lark(
-        resources.files("rhocalc.grammar").joinpath("rho.lark").read_text(encoding="utf-8"),
+        resources.files("rhocalc.syntax").joinpath("rho.lark").read_text(encoding="utf-8"),
         parser="lalr",
         start=["file", "phrase"],
         cache=str(cache_folder() / f"grammar-{sys.implementation.cache_tag}"),

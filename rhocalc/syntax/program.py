@@ -16,10 +16,11 @@ from rhocalc.calculus.graphs import Graph
 from rhocalc.calculus.processes import NIL
 from rhocalc.calculus.terms import TRUE, Name, Term, evaluate
 from rhocalc.errors import Place, RhoError, Source, placed, suggestion
-from rhocalc.syntax import declarations, imports, statements, terms
-from rhocalc.syntax.foreign import from_python
+from rhocalc.syntax.elaboration import declarations, statements, terms
+from rhocalc.syntax import imports
+from rhocalc.syntax.python_values import from_python
 from rhocalc.syntax.parser import FILES, Syntax, deepest, parse
-from rhocalc.syntax.scope import OBSERVABLE, PROCESS, Declared, Lazy, Reading, Scope
+from rhocalc.syntax.elaboration.scope import OBSERVABLE, PROCESS, Declared, Lazy, Reading, Scope
 from rhocalc.theory.keys import Key
 from rhocalc.theory.theory import Theory
 

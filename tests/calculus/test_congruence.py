@@ -10,7 +10,7 @@ from naive.terms import NIL, Arm, Bind, Capture, Case, For, Global, New, Par, Se
 
 import rhocalc
 from rhocalc.calculus.printing import show
-from rhocalc.syntax.scope import OBSERVABLE, PROCESS
+from rhocalc.syntax.elaboration.scope import OBSERVABLE, PROCESS
 
 PROGRAM = rhocalc.parse(models.HEADER).program
 randoms = st.randoms(use_true_random=True)

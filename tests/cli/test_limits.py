@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 import rhocalc
 from rhocalc.cli.main import application
-from rhocalc.network.growth import _sure_reactions
-from rhocalc.network.network import Network
+from rhocalc.engine.network.growth import _sure_reactions
+from rhocalc.engine.network.network import Network
 
 HEAD = "channel a, b; weight w[i] = 1;\n"
 

@@ -12,8 +12,8 @@ import pytest
 from typer.testing import CliRunner
 
 from rhocalc.cli.main import application
-from rhocalc.cli.sweep import values
-from rhocalc.simulate.ensemble import Recipe, Simulator
+from rhocalc.cli.commands.sweep import values
+from rhocalc.simulate.ensemble.simulator import Recipe, Simulator
 
 PAIR = "plastic_pair --until 3 --points 4 --seed 1"
 
@@ -21,7 +21,7 @@ PAIR = "plastic_pair --until 3 --points 4 --seed 1"
 @pytest.fixture(autouse=True)
 def scratch(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("rhocalc.cli.sweep.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("rhocalc.cli.commands.sweep.cache_folder", lambda: tmp_path / "cache")
 
 
 def rhocalc(line, status=0):

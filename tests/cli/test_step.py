@@ -11,7 +11,7 @@ from simulate.stepped_models import PAIR, fingerprint
 from typer.testing import CliRunner
 
 import rhocalc
-from rhocalc.cli.commands import COMMANDS, Commands
+from rhocalc.cli.prompt.commands import COMMANDS, Commands
 from rhocalc.cli.main import application
 from rhocalc.files import cache_folder
 

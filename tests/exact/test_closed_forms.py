@@ -5,7 +5,7 @@ import sympy
 
 import rhocalc
 from rhocalc.errors import RhoError
-from rhocalc.exact.closed_forms import closed_forms
+from rhocalc.exact.symbolic.closed_forms import closed_forms
 
 PAIR = """
     channel net;

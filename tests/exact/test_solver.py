@@ -6,9 +6,9 @@ import pytest
 from scipy import linalg, sparse, stats
 
 from rhocalc.errors import RhoError
-from rhocalc.exact import elimination, iteration, transient
+from rhocalc.exact.solvers import elimination, iteration, transient
 from rhocalc.exact.chain import Chain, silent
-from rhocalc.exact.solver import Solver
+from rhocalc.exact.solvers.solver import Solver
 
 
 def close(expected):

@@ -10,10 +10,10 @@ import pytest
 
 import rhocalc
 from rhocalc.errors import RhoError
-from rhocalc.exact import expansion, search
-from rhocalc.exact.labelling import values
-from rhocalc.exact.packing import MOST_FIELDS
-from rhocalc.exact.space import StateSpace
+from rhocalc.exact.statespace import expansion, search
+from rhocalc.exact.queries.labelling import values
+from rhocalc.exact.statespace.packing import MOST_FIELDS
+from rhocalc.exact.statespace.space import StateSpace
 
 RING = Path(__file__).parents[2] / "benchmarks" / "models" / "ring.rho"
 

@@ -3,7 +3,7 @@ import pytest
 import sympy
 
 from rhocalc.errors import RhoError
-from rhocalc.exact.symbolic import MAX_STATES, SymbolicSolver
+from rhocalc.exact.symbolic.state_reduction import MAX_STATES, SymbolicSolver
 
 a, b, c = sympy.symbols("a b c", positive=True)
 

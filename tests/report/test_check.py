@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import rhocalc
 from rhocalc.cli.main import application
-from rhocalc.report.check import MOST_ROWS
+from rhocalc.api.check import MOST_ROWS
 
 PRICED = """
 channel net, full, energy;

@@ -10,7 +10,7 @@ import scipy.linalg
 
 import rhocalc
 from rhocalc.errors import RhoError
-from rhocalc.report.symbolic import propensity_formulae
+from rhocalc.report.text.propensity_formulae import propensity_formulae
 
 PAIR = r"""
     channel net;

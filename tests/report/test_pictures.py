@@ -10,12 +10,13 @@ from matplotlib.figure import Figure
 
 import rhocalc
 from rhocalc import overview, plot
-from rhocalc.report import drawing, recording
-from rhocalc.report.canvas import save
-from rhocalc.report.dataset import simulated
+from rhocalc.report.plots import network_drawing
+from rhocalc.report import recording
+from rhocalc.report.plots.canvas import save
+from rhocalc.api.dataset import simulated
 from rhocalc.report.wiring import nodes_of, wiring
-from rhocalc.simulate.ensemble import Simulator
-from rhocalc.simulate.experiment import experiment
+from rhocalc.simulate.ensemble.simulator import Simulator
+from rhocalc.simulate.run.experiment import experiment
 
 SPIKING = Path(__file__).parents[2] / "benchmarks/models/spiking.rho"
 CASES = Path(__file__).parents[1] / "cases"
@@ -93,7 +94,7 @@ def test_a_plot_says_what_it_needs(pair, ax):
 def test_every_picture_can_be_made_of_any_model(case, tmp_path):
     model = rhocalc.load(CASES / f"{case}.rho")
     figure = overview(recorded(model, 1), ["raster", "observables", "weights", "matrix"], Figure())
-    drawing.draw(model.program, figure.add_subplot())
+    network_drawing.draw(model.program, figure.add_subplot())
     save(figure, tmp_path / "all.png")
     assert sum(bool(ax.get_title("left")) for ax in figure.axes) >= 5
 
@@ -129,7 +130,7 @@ def test_layers_and_grids_keep_their_neurons_apart():
 
 
 def test_stronger_synapses_are_wider(ax):
-    drawing.draw(rhocalc.load(SPIKING, n=4, offsets=[1]).program, ax)
+    network_drawing.draw(rhocalc.load(SPIKING, n=4, offsets=[1]).program, ax)
     widths = [arrow.get_linewidth() for arrow in ax.patches]
     assert widths[:4] == [0.6] * 4  # the drives, which have no weight
     weights = sorted(0.05 + 0.005 * ((j + 3 * ((j + 1) % 4)) % 11) for j in range(4))
@@ -142,20 +143,7 @@ def test_a_models_text_stays_text(tmp_path):
     name = r'$\frac{$ "]; <b>&'
     graph = wiring(rhocalc.parse(f"for (_ <= @{json.dumps(name)}) {{ @{json.dumps(name)}!() }}").program)
     for suffix in ("svg", "graphml", "dot"):
-        drawing.write(graph, tmp_path / f"net.{suffix}")
+        network_drawing.write(graph, tmp_path / f"net.{suffix}")
     assert list(nx.read_graphml(tmp_path / "net.graphml").edges()) == [(name, name)]
     unquoted = re.sub(r'"(\\.|[^"\\])*"', "S", (tmp_path / "net.dot").read_text())
     assert re.fullmatch(r"digraph {\n  S \[[\w=, ]*\];\n  S -> S \[[\w=, ]*\];\n}\n", unquoted)
-
-
-def test_the_highlighting_file_knows_every_keyword():
-    folder = resources.files("rhocalc.grammar")
-    rules = json.loads(folder.joinpath("rho.tmLanguage.json").read_text(encoding="utf-8"))["patterns"]
-    patterns = [
-        re.compile(rule["match"]) for rule in rules if re.match("keyword|storage", rule.get("name", ""))
-    ]
-    keywords = set(re.findall(r'"([a-z]+)"', folder.joinpath("rho.lark").read_text(encoding="utf-8")))
-    assert len(keywords) > 30
-    assert {word for word in [*keywords, "keyboard"] if not any(p.fullmatch(word) for p in patterns)} == {
-        "keyboard"
-    }

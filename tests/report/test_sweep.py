@@ -10,12 +10,12 @@ import pytest
 import xarray as xr
 
 import rhocalc
-from rhocalc.report.dataset import simulated
-from rhocalc.simulate.ensemble import Recipe, Simulator
-from rhocalc.simulate.experiment import experiment
-from rhocalc.simulate.grid import Grid
-from rhocalc.simulate.store import Store
-from rhocalc.simulate.sweeping import Sweep
+from rhocalc.api.dataset import simulated
+from rhocalc.simulate.ensemble.simulator import Recipe, Simulator
+from rhocalc.simulate.run.experiment import experiment
+from rhocalc.simulate.ensemble.grid import Grid
+from rhocalc.simulate.ensemble.sweep_store import Store
+from rhocalc.simulate.ensemble.sweep import Sweep
 
 DECAY = """
 channel a; param k = 1; param n = 20;

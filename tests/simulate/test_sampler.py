@@ -11,9 +11,9 @@ import pytest
 
 import rhocalc
 from rhocalc import limits
-from rhocalc.network import routine
-from rhocalc.simulate import small
-from rhocalc.simulate.run import Listener, Run
+from rhocalc.engine.codegen import routine
+from rhocalc.simulate.run import vector_loop
+from rhocalc.simulate.run.trajectory import Listener, Run
 
 MODELS = Path(__file__).parents[2] / "benchmarks/models"
 
@@ -40,9 +40,9 @@ def ended(model, steps):
 @pytest.mark.parametrize("n", [1, 3, 4, 5, 8, 13, 21, 32])
 def test_vector_lanes_follow_the_path_of_the_tree(n, monkeypatch):
     model = rhocalc.parse(RING, n=n)
-    assert small.tabulate(model.simulator.start.machine).blocks == (2 * n + 15) // 16
+    assert vector_loop.tabulate(model.simulator.start.machine).blocks == (2 * n + 15) // 16
     fast = ended(model, 20_000).net.configuration()
-    monkeypatch.setattr(small, "FEW_REACTIONS", 0)
+    monkeypatch.setattr(vector_loop, "FEW_REACTIONS", 0)
     assert ended(model, 20_000).net.configuration() == fast
 
 

@@ -10,8 +10,8 @@ from simulate.stepped_models import MODELS, PAIR, fingerprint, model
 
 import rhocalc
 from rhocalc import RhoError
-from rhocalc.simulate.experiment import experiment
-from rhocalc.simulate.saving import load, save
+from rhocalc.simulate.run.experiment import experiment
+from rhocalc.simulate.storage.saved_states import load, save
 
 SAVED = Path(__file__).with_name("saved")
 

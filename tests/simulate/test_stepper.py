@@ -15,7 +15,7 @@ from simulate.stepped_models import MODELS, PAIR, fingerprint, model
 
 import rhocalc
 from rhocalc import RhoError
-from rhocalc.simulate import history
+from rhocalc.simulate.stepper import history
 
 SPIKING = Path(__file__).parents[2] / "benchmarks" / "models" / "spiking.rho"
 

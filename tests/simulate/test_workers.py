@@ -15,14 +15,14 @@ from typer.testing import CliRunner
 
 import rhocalc
 from rhocalc.cli.main import application
-from rhocalc.report.sweep import swept
-from rhocalc.simulate import workers
-from rhocalc.simulate.batch import Hooks
-from rhocalc.simulate.ensemble import Simulator
-from rhocalc.simulate.experiment import experiment
-from rhocalc.simulate.grid import Grid
-from rhocalc.simulate.results import Moments
-from rhocalc.simulate.sweeping import Sweep
+from rhocalc.api.sweep import swept
+from rhocalc.simulate.ensemble import workers
+from rhocalc.simulate.run.batch import Hooks
+from rhocalc.simulate.ensemble.simulator import Simulator
+from rhocalc.simulate.run.experiment import experiment
+from rhocalc.simulate.ensemble.grid import Grid
+from rhocalc.simulate.ensemble.results import Moments
+from rhocalc.simulate.ensemble.sweep import Sweep
 
 # Each step makes a new term, so its network is never closed.
 WALK = """
@@ -102,9 +102,9 @@ def test_a_script_needs_no_main_guard(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(f"""
 import time, rhocalc
-from rhocalc.simulate.batch import Hooks
-from rhocalc.simulate.ensemble import Simulator
-from rhocalc.simulate.experiment import experiment
+from rhocalc.simulate.run.batch import Hooks
+from rhocalc.simulate.ensemble.simulator import Simulator
+from rhocalc.simulate.run.experiment import experiment
 print("started", flush=True)
 simulator, done = Simulator.of(rhocalc.parse({WALK!r}).program), []
 def first(plan, hooks):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rhocalc
-from rhocalc.binding import TemporalBinding
+from rhocalc.api.temporal_binding import TemporalBinding
 from rhocalc.syntax.imports import shipped
 
 SUMS = " ".join(f"{a} + {b} = {a + b}" for a in range(1, 5) for b in range(1, 5)).split()

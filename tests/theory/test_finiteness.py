@@ -4,8 +4,8 @@ import pytest
 
 from rhocalc.errors import Source
 from rhocalc.syntax.program import elaborate
-from rhocalc.theory.finiteness import finiteness
-from rhocalc.theory.survey import Survey
+from rhocalc.theory.analysis.finiteness import finiteness
+from rhocalc.theory.analysis.survey import Survey
 
 LOOP = "a!() | for (_ <= a) { a!() }"
 

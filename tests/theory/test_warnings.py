@@ -4,8 +4,8 @@ import pytest
 
 from rhocalc.errors import Source
 from rhocalc.syntax.program import elaborate
-from rhocalc.theory.survey import Survey
-from rhocalc.theory.warnings import warnings
+from rhocalc.theory.analysis.survey import Survey
+from rhocalc.theory.analysis.warnings import warnings
 
 MUTE = "default { rate 0; } "
 SYNAPSES = MUTE + "key syn[j, i] = comm(@[*a, j, i]) { rate 1; } par (j in range(30)) { @[*a, j, 0]!() } | "

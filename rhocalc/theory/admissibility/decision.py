@@ -14,7 +14,7 @@ from rhocalc.calculus.printing import Printer, indexed, show
 from rhocalc.calculus.terms import TRUE, Term
 from rhocalc.logic.formulae import ANYTHING, And, Capture, Equal, Formula, Not, Or, is_structural
 from rhocalc.logic.spatial import Comm, In, Out, Redex, Separation, as_term
-from rhocalc.theory.admissibility.blanking import without
+from rhocalc.theory.admissibility.wildcards import without
 from rhocalc.theory.admissibility.bounds import bound_by
 from rhocalc.theory.admissibility.footprints import binds_one_way, close_pairs
 from rhocalc.theory.admissibility.questions import Answer, Question, ask

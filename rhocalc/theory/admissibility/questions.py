@@ -14,7 +14,7 @@ from rhocalc.calculus.values import Tuple, number
 from rhocalc.errors import RhoError
 from rhocalc.logic.spatial import Redex
 from rhocalc.theory.admissibility import store as kind
-from rhocalc.theory.admissibility.blanking import blanked
+from rhocalc.theory.admissibility.wildcards import blanked
 from rhocalc.theory.admissibility.bounds import Bounds
 from rhocalc.theory.admissibility.conditions import condition, is_arithmetic
 from rhocalc.theory.admissibility.matching import IN_ORDER, match

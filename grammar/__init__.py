@@ -1,1 +1,0 @@
-"""The grammar, and highlighting for editors."""

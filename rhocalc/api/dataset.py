@@ -1,0 +1,146 @@
+"""Results as an xarray Dataset."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xarray as xr
+from attrs import evolve
+
+from rhocalc.interrupts import Interrupted
+from rhocalc.engine.observables.frame import Column
+from rhocalc.formats.event_log import EventTable
+from rhocalc.report.recording import RECORDED, Recording
+from rhocalc.simulate.run.batch import Hooks
+from rhocalc.simulate.ensemble.simulator import Simulator
+from rhocalc.simulate.run.experiment import Experiment
+from rhocalc.simulate.ensemble.results import Heading, Label, Results
+from rhocalc.simulate.run.trajectory import STOPS
+from rhocalc.theory.theory import Observable
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def simulated(
+    simulator: Simulator,
+    plan: Experiment,
+    *,
+    jobs: int | None = None,
+    keep: bool = True,
+    events: bool = False,
+    weights: bool = False,
+    client: Client | None = None,
+) -> xr.Dataset:
+    """Run an experiment. `events` adds every event, and `weights` the weights of the first run."""
+    table = EventTable(simulator.start) if events else None
+    recording = Recording(simulator, spikes=False) if weights else None
+    results = simulator.run(plan, jobs, keep, Hooks(events=table), client, recording)
+    data = dataset(results)
+    for part in (table, recording):
+        data = data.assign_coords(part.coords()) if part else data
+    if results.interrupted:
+        raise Interrupted(data)
+    return data
+
+
+def dataset(results: Results) -> xr.Dataset:
+    """One variable for each observable, by run (or statistic) and time, and by its indices if it has any."""
+    data = gridded(evolve(results.experiment, runs=results.runs), [results], {}, results.kept is not None)
+    data.attrs |= {"stop": results.stop, "output": results.output}
+    data.attrs |= {f"fired({key})": int(n) for key, n in zip(results.keys, results.fired, strict=True)}
+    return data.assign_coords(time=results.time)
+
+
+def gridded(
+    plan: Experiment, points: Sequence[Results | None], grid: Mapping[str, Sequence[Label]], keep: bool
+) -> xr.Dataset:
+    """The points of a grid, with NaN for a point that is missing or an observable that a point lacks."""
+    finished = {n: point for n, point in enumerate(points) if point}
+    headings = list(dict.fromkeys(heading for point in finished.values() for heading in point.headings))
+    column = {heading: n for n, heading in enumerate(headings)}
+    own: dict[str, Any] = {"run": np.arange(plan.runs)} if keep else {"statistic": ["mean", "sd"]}
+    own["time"] = plan.grid()
+    outer = {_unused(name, ("run", "statistic", "time")): labels for name, labels in grid.items()}
+    shape, each = tuple(map(len, outer.values())), (len(points), *[plan.runs] * keep)
+
+    values = np.full((len(points), *map(len, own.values()), len(headings)), np.nan)
+    averages = np.full((2, len(points), len(headings)), np.nan)
+    stop, events, end = np.full(each, "interrupted"), np.zeros(each, np.int64), np.full(each, np.nan)
+    for n, point in finished.items():
+        at = [column[heading] for heading in point.headings]
+        if keep:
+            values[n][..., _selector(at)], codes, events[n], end[n] = point.each_run()
+            stop[n] = np.array(list(STOPS.values()))[codes]
+        else:
+            values[n][..., _selector(at)] = point.samples.mean, point.samples.sd
+            stop[n], events[n], end[n] = point.stop, point.events, point.ends.mean
+        for position, (mean, error, settled) in zip(at, point.averages().values(), strict=False):
+            averages[:, n, position] = mean, error if settled else np.nan
+
+    data = _labelled(headings, values.reshape(*shape, *values.shape[1:]), (*outer, *own), outer | own)
+    for suffix, found in (
+        zip(("average", "error"), averages, strict=True) if plan.average_from is not None else ()
+    ):
+        more = _labelled(headings, found.reshape(*shape, -1), (*outer, *own), outer | own, len(outer))
+        data = data.assign(
+            {_unused(f"{name}_{suffix}", data.variables): more[name].variable for name in more}
+        )
+    dims = (*outer, *["run"] * keep)
+    for name, extra in (("stop", stop), ("events", events), ("end", end)):
+        data.coords[_unused(name, data.variables)] = dims, extra.reshape((*shape, *each[1:]))
+    data.attrs = {"seed": plan.seed, "runs": plan.runs, "events": int(events.sum())}
+    return data.assign_attrs(swept=list(outer)) if outer else data
+
+
+def labelled(
+    observables: tuple[Observable, ...], values: Column, dims: tuple[str, ...], coords: dict[str, Any]
+) -> xr.Dataset:
+    """A dataset of values whose last axis is the observables."""
+    return _labelled(list(map(Heading.of, observables)), values, dims, coords)
+
+
+def _labelled(
+    headings: Sequence[Heading],
+    values: Column,
+    dims: tuple[str, ...],
+    coords: dict[str, Any],
+    used: int | None = None,
+) -> xr.Dataset:
+    """With `used`, the values have only that many of the dims."""
+    families: dict[str, dict[tuple[Label, ...], int]] = {}
+    for position, heading in enumerate(headings):
+        families.setdefault(heading.family, {})[heading.labels] = position
+    coords, variables = dict(coords), {}
+    for family, members in families.items():
+        positions = list(members.values())
+        axes = headings[positions[0]].axes
+        levels: list[list[Any]] = [list(dict.fromkeys(level)) for level in zip(*members, strict=True)]
+        if math.prod(map(len, levels)) == len(members):
+            positions = [members[labels] for labels in product(*levels)]
+        else:  # a filtered family is no grid
+            axes, levels = ("_".join(axes),), [[headings[n].name.removeprefix(family) for n in positions]]
+        own: list[str] = []
+        for axis, level in zip(axes, levels, strict=True):
+            while axis in families or axis in (*own, *dims, *RECORDED) or coords.get(axis, level) != level:
+                axis = f"{family}_{axis}"
+            coords[axis] = level
+            own.append(axis)
+        block = values[..., _selector(positions)].reshape((*values.shape[:-1], *map(len, levels)))
+        name = _unused(family, (*dims, *RECORDED))
+        variables[name if name == family else _unused(name, families)] = ((*dims[:used], *own), block)
+    return xr.Dataset(variables, coords)
+
+
+def _selector(positions: list[int]) -> slice | list[int]:
+    """A slice where one will do, since that copies nothing."""
+    span = range(positions[0], positions[-1] + 1)
+    return slice(span.start, span.stop) if positions == list(span) else positions
+
+
+def _unused(name: str, taken: Collection[Any]) -> str:
+    return _unused(name + "_", taken) if name in taken else name

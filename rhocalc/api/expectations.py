@@ -1,0 +1,97 @@
+"""A model's observables as diagonal operators, and their expectations over time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from attrs import Factory, frozen
+from scipy import sparse
+
+from rhocalc.calculus.expressions import probes
+from rhocalc.exact.queries.labelling import values
+from rhocalc.exact.statespace.space import StateSpace
+from rhocalc.quantum.operators import Array
+from rhocalc.theory.theory import Observable
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_NEGLIGIBLE = 1e-9  # a chance of being undefined that is only rounding
+
+
+class Diagonals:
+    """`table` has a column for each observable, then one for where each partial one is undefined."""
+
+    def __init__(self, space: StateSpace, observables: Sequence[Observable]) -> None:
+        self.observables = tuple(observables)
+        self.names = [one.name for one in observables]
+        self._partial: list[int] = []
+        size, columns, gaps = space.chain.states, [], []
+        for n, one in enumerate(observables):
+            column = np.full(size, np.nan) if counts_events(one) else values(space, one.value)
+            defined = np.isfinite(column)
+            columns.append(sparse.csc_array(np.where(defined, column, 0)[:, None]))
+            if not defined.all():
+                self._partial.append(n)
+                gaps.append(sparse.csc_array(~defined[:, None], dtype=float))
+            space.progress("evaluating the observables", n / len(observables))
+        self.table = sparse.hstack([sparse.csc_array((size, 0)), *columns, *gaps], format="csr")
+
+    def where_defined(self, found: Array, means: Array) -> Array:
+        """Statistics of the table's columns as those of the observables: NaN where one may be undefined."""
+        own = found[..., : len(self.names)].copy()
+        undefined = means[..., len(self.names) :] > _NEGLIGIBLE
+        own[..., self._partial] = np.where(undefined, np.nan, own[..., self._partial])
+        return own
+
+
+def counts_events(observable: Observable) -> bool:
+    return any(probe.kind == "fired" for probe in probes(observable.value))
+
+
+@frozen(eq=False)
+class Course:
+    """From the density matrix, or with `sd` from trajectories."""
+
+    observables: tuple[Observable, ...]
+    time: Array
+    mean: Array  # a row for each time, a column for each observable
+    sd: Array | None
+    by_time: dict[str, Array]
+    by_run: dict[str, Array] = Factory(dict)
+    facts: dict[str, Any] = Factory(dict)
+
+    def statistics(self) -> dict[str, Array]:
+        return {"mean": self.mean} | ({} if self.sd is None else {"sd": self.sd})
+
+    def as_dict(self) -> dict[str, Any]:
+        named = {
+            statistic: {one.name: row for one, row in zip(self.observables, found.T.tolist(), strict=True)}
+            for statistic, found in self.statistics().items()
+        }
+        by_time = {name: found.tolist() for name, found in self.by_time.items()}
+        return {"time": self.time.tolist(), **named, **by_time, **self.facts}
+
+    def columns(self) -> list[tuple[str, Array]]:
+        """A list, since an observable may have the name of another column."""
+        found = [("time", self.time)]
+        for n, one in enumerate(self.observables):
+            found.append((one.name, self.mean[:, n]))
+            found += [] if self.sd is None else [(f"{one.name} sd", self.sd[:, n])]
+        return [*found, *self.by_time.items()]
+
+    def dataset(self) -> xr.Dataset:
+        from rhocalc.api.dataset import labelled
+
+        axes: dict[str, Any] = {} if self.sd is None else {"statistic": ["mean", "sd"]}
+        axes["time"] = self.time
+        found = self.mean if self.sd is None else np.stack([self.mean, self.sd])
+        data = labelled(self.observables, found, tuple(axes), axes)
+        for dim, extras in (("time", self.by_time), ("trajectory", self.by_run)):
+            for name, extra in extras.items():
+                while name in data.variables:
+                    name += "_"
+                data.coords[name] = dim, extra
+        return data.assign_attrs(self.facts)

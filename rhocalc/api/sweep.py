@@ -1,0 +1,36 @@
+"""A sweep as one dataset."""
+
+from __future__ import annotations
+
+import os
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import xarray as xr
+
+from rhocalc.interrupts import Interrupted
+from rhocalc.api.dataset import gridded
+from rhocalc.simulate.ensemble.sweep_store import Store
+from rhocalc.simulate.ensemble.sweep import Sweep
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+
+def completed(
+    work: Sweep, jobs: int | None, client: Client | None, store: str | os.PathLike[str] | None, any_seed: bool
+) -> xr.Dataset:
+    """Each observable by param, run and time. Points already in the file `store` are not run again."""
+    with ExitStack() as stack:
+        if store is not None:
+            work.resume(stack.enter_context(closing(Store(Path(store)))), any_seed)
+        work.run(jobs, client)
+    if work.interrupted:
+        raise Interrupted(swept(work))
+    return swept(work)
+
+
+def swept(work: Sweep) -> xr.Dataset:
+    data = gridded(work.plan, work.points, work.grid.labels, work.keep)
+    return data.assign_attrs(stop="interrupted") if work.interrupted else data

@@ -1,0 +1,144 @@
+"""`rhocalc run`."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from rhocalc.cli.common import (
+    File,
+    Jobs,
+    Json,
+    Params,
+    Seed,
+    answering,
+    console,
+    open_model,
+    print_json,
+    progress,
+    settings,
+)
+from rhocalc.cli.outputs import AverageFrom, Out, Plot, Points, Runs, Scheduler, Steps, Until, check_outputs
+
+if TYPE_CHECKING:
+    from rhocalc.report.recording import Recording
+    from rhocalc.simulate.ensemble.simulator import Simulator
+    from rhocalc.simulate.ensemble.results import Results
+
+
+class Panel(StrEnum):
+    raster = "raster"
+    observables = "observables"
+    weights = "weights"
+    matrix = "matrix"
+
+
+def run(
+    file: File,
+    params: Params = None,
+    until: Until = None,
+    steps: Steps = None,
+    points: Points = 101,
+    runs: Runs = 1,
+    seed: Seed = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+    average_from: AverageFrom = None,
+    out: Out = None,
+    events: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write every event, as CSV or JSON Lines.")
+    ] = None,
+    plot: Plot = None,
+    panel: Annotated[
+        list[Panel] | None,
+        typer.Option(metavar="KIND", help="Plot raster, observables, weights or matrix. Repeatable."),
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the state in which the run ends.")
+    ] = None,
+    resume: Annotated[Path | None, typer.Option(metavar="FILE", help="Go on from a saved state.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Simulate the chain."""
+    from rhocalc.report.plots import canvas
+    from rhocalc.report.text.tables import EVENT_SUFFIXES, write_csv
+    from rhocalc.simulate.run.batch import Hooks
+    from rhocalc.simulate.ensemble.simulator import Simulator
+    from rhocalc.simulate.run.experiment import experiment
+
+    for clashes, why in (
+        (panel and not plot, "--panel needs --plot"),
+        (save and runs != 1, "--save keeps one run, so it does not go with --runs"),
+        (resume and seed is not None, "a saved state has its own generator, so --resume takes no --seed"),
+        (events and scheduler, "--events are written by this process, so they do not go with --scheduler"),
+    ):
+        if clashes:
+            raise typer.BadParameter(why)
+    with answering(as_json):
+        check_outputs(
+            file,
+            ("--out", out, [".csv"]),
+            ("--events", events, EVENT_SUFFIXES),
+            ("--plot", plot, canvas.SUFFIXES),
+            ("--save", save, ()),
+        )
+        with settings():
+            plan = experiment(until, steps, points, runs, seed, average_from)
+        program = open_model(file, params).admitted
+        if save or resume:
+            from rhocalc.simulate.storage import saved_states
+        if resume:
+            with settings():
+                plan = experiment(
+                    until, steps, points, runs, seed, average_from, saved_states.load(resume, program)
+                )
+        live = runs == 1 and not as_json
+        with ExitStack() as stack:
+            client = None
+            if scheduler:
+                from rhocalc.simulate.ensemble.cluster import connected
+
+                client = stack.enter_context(connected(scheduler))
+            simulator = Simulator.of(program)
+            hooks = Hooks(printed=print if live else None)
+            if events:
+                from rhocalc.formats.event_log import event_file
+
+                hooks.events = stack.enter_context(event_file(events, simulator.start))
+            recording = _recording(simulator, panel or list(Panel)) if plot else None
+            hooks.progress = stack.enter_context(progress("running", runs))
+            results = simulator.run(plan, jobs, hooks=hooks, client=client, first=recording)
+        if save and results.final:
+            saved_states.save(save, program, results.final.checkpoint())
+        if out:
+            write_csv(out, results.columns())
+        if plot and recording:
+            _plot(plot, results, recording, [kind.value for kind in panel or ()])
+        if as_json:
+            print_json(results.as_dict())
+        else:
+            from rhocalc.report.text.summary import summary
+
+            for line in () if live else results.output:
+                print(line)
+            console().print(summary(results, observes=bool(program.theory.observables)))
+    if results.interrupted:
+        raise typer.Exit(130)
+
+
+def _recording(simulator: Simulator, panels: list[Panel]) -> Recording:
+    from rhocalc.report.recording import Recording
+
+    return Recording(simulator, Panel.raster in panels, Panel.weights in panels or Panel.matrix in panels)
+
+
+def _plot(path: Path, results: Results, recording: Recording, kinds: list[Any]) -> None:
+    from rhocalc.report.plots.canvas import blank_figure, save
+    from rhocalc.api.dataset import dataset
+    from rhocalc.report.plots.run_plots import overview
+
+    save(overview(dataset(results).assign_coords(recording.coords()), kinds, blank_figure()), path)

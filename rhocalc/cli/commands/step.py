@@ -1,0 +1,34 @@
+"""`rhocalc step`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rhocalc.cli.common import File, Json, Params, Seed, answering, open_model
+
+
+def step(
+    file: File,
+    params: Params = None,
+    seed: Seed = None,
+    resume: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Begin by loading this saved state.")
+    ] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="End a script at its first bad command.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Step through reductions at a prompt, or from a script on standard input."""
+    from rhocalc.cli.prompt.commands import Commands
+    from rhocalc.cli.prompt.session import converse, recite
+
+    with answering(as_json):
+        stepper = open_model(file, params).start(seed)
+        if resume:
+            stepper.load(resume)
+        commands = Commands(stepper)
+        if sys.stdin.isatty() and not as_json:
+            converse(commands, file)
+        elif status := recite(commands, file, as_json, strict):
+            raise typer.Exit(status)

@@ -1,0 +1,111 @@
+"""Where the stepper's commands come from: a person at a terminal, or a script."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from rhocalc.cli.prompt.commands import Commands
+from rhocalc.cli.common import console, print_json
+from rhocalc.errors import RhoError
+from rhocalc.files import cache_folder
+from rhocalc.simulate.stepper.changes import Change
+from rhocalc.simulate.stepper.display import Answer, Shown, figure
+
+if TYPE_CHECKING:
+    from prompt_toolkit.history import History
+
+PROMPT = "rho> "
+
+
+def converse(commands: Commands, file: str) -> None:
+    from prompt_toolkit import PromptSession
+
+    from rhocalc.cli.prompt.completion import Completions
+
+    screen = console()
+    session = PromptSession[str](
+        PROMPT,
+        history=_history(),
+        completer=Completions(commands.stepper.program),
+        complete_while_typing=False,
+    )
+    screen.print(_greeting(commands, file, " Type help for the commands."))
+    while not commands.finished:
+        try:
+            line = session.prompt()
+        except KeyboardInterrupt:
+            continue
+        except EOFError:
+            return
+        try:
+            for one in line.splitlines():  # several may have been pasted
+                if (reply := commands.obey(one)) is not None:
+                    screen.print(reply)
+        except RhoError as error:
+            screen.print(_complaint(error), style="red")
+        except KeyboardInterrupt:
+            screen.print("interrupted")
+
+
+def recite(commands: Commands, file: str, as_json: bool, strict: bool) -> int:
+    """Obey standard input, and give the exit status. The output reads as a session would."""
+    replies: list[dict[str, Any]] = []
+    status = 0
+    if not as_json:
+        print(repr(_greeting(commands, file, "")))
+    try:
+        for line in _script():
+            if not as_json:
+                print(PROMPT + line, flush=True)
+            reply: Shown | None
+            try:
+                reply = commands.obey(line)
+            except RhoError as error:
+                reply, status = _complaint(error), int(strict)
+            if reply is not None and as_json:
+                replies.append({"command": line, **reply.as_dict()})
+            elif reply is not None and (text := repr(reply)):
+                print(text, flush=True)
+            if isinstance(reply, Change) and reply.stop == "interrupted":
+                raise KeyboardInterrupt
+            if status or commands.finished:
+                break
+    except KeyboardInterrupt:
+        status = 130
+    if as_json:
+        failure = {"error": replies[-1]["error"]} if status == 1 else {}
+        print_json(
+            {**commands.stepper.as_dict(), "output": commands.stepper.opening, "replies": replies, **failure}
+        )
+    return status
+
+
+def _script() -> Iterator[str]:
+    if isinstance(sys.stdin, io.TextIOWrapper):
+        sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")
+    return filter(None, map(str.strip, sys.stdin))
+
+
+def _greeting(commands: Commands, file: str, advice: str) -> Answer:
+    stepper = commands.stepper
+    return Answer(
+        f"{file} at time {figure(stepper.time)}, with seed {stepper.seed}.{advice}", *stepper.opening
+    )
+
+
+def _complaint(error: RhoError) -> Answer:
+    return Answer(f"error: {error}", error={"kind": error.kind, "message": error.message})
+
+
+def _history() -> History:
+    from prompt_toolkit.history import FileHistory, InMemoryHistory
+
+    with suppress(OSError):
+        cache_folder().mkdir(parents=True, exist_ok=True)
+        (path := cache_folder() / "step-history").open("a").close()
+        return FileHistory(path)
+    return InMemoryHistory()

@@ -1,0 +1,1 @@
+"""Turns a model into arrays, and fires its redexes on them."""

@@ -1,0 +1,1 @@
+"""Turns a theory's rates and updates into one generated function."""

@@ -1,0 +1,132 @@
+"""Kernels: one step, which rewrites the term, pays the cost and runs the update."""
+
+from rhocalc.limits import COUNT
+from rhocalc.native.kernel import inline, kernel
+from rhocalc.native.primitives import invoke
+from rhocalc.native.struct import Ints
+from rhocalc.engine.kernels.machine import (
+    ASSUME,
+    BODY,
+    CALL,
+    DROP,
+    END,
+    FIRED,
+    LARGE,
+    NEEDS_PRODUCTS,
+    NEEDS_ROOM,
+    NOT_FINITE,
+    PICK,
+    PRINT,
+    PRINTED,
+    TIMER,
+    TOO_MANY,
+    UNRESOLVED,
+    Machine,
+)
+from rhocalc.engine.kernels.propensity import refresh
+from rhocalc.engine.kernels.threshold_groups import pick
+from rhocalc.engine.kernels.timers import schedule
+
+
+@inline
+def fire(m: Machine, effects: Ints, index: int) -> int:
+    """Apply a reaction's or an arrival's effect, and bring the propensities up to date."""
+    status = ready(m, effects, index)
+    if status == FIRED:
+        status = rewrite(m, effects, index)
+        m.epoch += 1
+        refresh(m, effects[4 * index], effects[4 * index + 1])
+        if m.takes != 0:
+            _refresh_taken(m)
+    return status
+
+
+@inline
+def ready(m: Machine, effects: Ints, index: int) -> int:
+    """FIRED if the effect can be applied as it stands, or else what Python has to supply first."""
+    at = effects[4 * index + 3]
+    if at == 0:
+        return FIRED
+    if at == UNRESOLVED:
+        return NEEDS_PRODUCTS
+    while m.step[at] == ASSUME:
+        if m.value[m.step[at + 1]] != m.value[m.step[at + 2]]:
+            return NEEDS_PRODUCTS
+        at += 3
+    return FIRED if m.timers + m.most_timers <= m.timer_room else NEEDS_ROOM
+
+
+@inline
+def rewrite(m: Machine, effects: Ints, index: int) -> int:
+    """Change the cells, and nothing else. The effect must be `ready`."""
+    m.value[effects[4 * index + 2]] += 1
+    if effects[4 * index + 3] != 0:
+        return _rewrite_in_steps(m, effects, index)
+    _change(m, effects[4 * index], effects[4 * index + 1], 1.0)
+    return FIRED
+
+
+@inline
+def repeat(m: Machine, reaction: int, times: float) -> None:
+    """`rewrite` some number of times, for an effect that has no steps."""
+    m.value[m.effect[4 * reaction + 2]] += times
+    _change(m, m.effect[4 * reaction], m.effect[4 * reaction + 1], times)
+
+
+@inline
+def _change(m: Machine, first: int, last: int, times: float) -> None:
+    for change in range(first, last):
+        m.value[m.change_cell[change]] += times * m.change_by[change]
+
+
+@kernel
+def _rewrite_in_steps(m: Machine, effects: Ints, index: int) -> int:
+    step, operand = m.step, m.operand
+    at = effects[4 * index + 3]
+    while step[at] == ASSUME:
+        at += 3
+    m.takes = 0
+    if step[at] == PICK:
+        pick(m, step[at + 1])
+        at += 3
+    body = step[at + 1] if step[at] == BODY else 0
+    if body != 0:
+        m.taken[m.takes] = body
+        m.takes += 1
+    for n in range(m.takes):
+        _change(m, operand[m.taken[n] + 3], operand[m.taken[n] + 4], 1.0)
+    _change(m, effects[4 * index], effects[4 * index + 1], 1.0)
+    status = _perform(m, operand[body]) if operand[body] != 0 else FIRED
+    return _perform(m, at) if status == FIRED else status
+
+
+@kernel
+def _perform(m: Machine, at: int) -> int:
+    step, operand, value = m.step, m.operand, m.value
+    status = FIRED
+    while step[at] != END:
+        operation, x, y = step[at], step[at + 1], step[at + 2]
+        if operation == CALL:
+            if invoke(m.routine, m, x, y) != 0:
+                return NOT_FINITE
+        elif operation == DROP:
+            fits = min(value[operand[x]], value[operand[x + 2]] - value[operand[x + 1]])
+            if fits != 0:  # in a saturated network most do not, and then nothing needs refreshing
+                _change(m, operand[x + 3], operand[x + 4], fits)
+                m.taken[m.takes] = x
+                m.takes += 1
+        elif operation == TIMER:
+            schedule(m, m.time + value[x], y)
+        elif operation == LARGE and value[x] > COUNT:
+            return TOO_MANY
+        elif operation == PRINT:
+            status = PRINTED
+        at += 3
+    return status
+
+
+@kernel
+def _refresh_taken(m: Machine) -> None:
+    for n in range(m.takes):
+        refresh(m, m.operand[m.taken[n] + 3], m.operand[m.taken[n] + 4])
+    m.takes = 0

@@ -1,0 +1,1 @@
+"""Enumerates a model's species and reactions."""

@@ -1,0 +1,296 @@
+"""The reaction network of a model, in one configuration."""
+
+from __future__ import annotations
+
+import math
+from array import array
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+from rhocalc import limits
+from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.processes import parallel
+from rhocalc.calculus.receipts import Receipt
+from rhocalc.calculus.terms import Term
+from rhocalc.errors import RhoError
+from rhocalc.engine.kernels import timers
+from rhocalc.engine.network.effects import resolve, resolve_arrival
+from rhocalc.engine.network.breakdown import factors
+from rhocalc.engine.kernels.firing import ready
+from rhocalc.engine.network.growth import grow, match
+from rhocalc.engine.kernels.machine import FIRST_KEY, MINTED, NEEDS_PRODUCTS, ROOT, TIMER, UNRESOLVED
+from rhocalc.engine.observables.cells import watch
+from rhocalc.engine.network.pooling import dissolve, unpooled
+from rhocalc.engine.kernels.pools import pool_of
+from rhocalc.engine.network.pricing import label
+from rhocalc.engine.network.products import Outcome
+from rhocalc.engine.kernels.propensity import propensity, settle
+from rhocalc.engine.codegen.routine import Routine
+from rhocalc.engine.network.species import UNMEASURED, heft, inside, intern, with_tallies
+from rhocalc.engine.network.tables import Address, Tables
+from rhocalc.engine.kernels.sum_tree import is_ready, take_marked
+from rhocalc.theory.keys import assignments
+from rhocalc.theory.theory import Intervention, Theory
+
+
+class Configuration(NamedTuple):
+    """All that a network needs to go on exactly as it would have. It holds no cells, so it outlives them."""
+
+    species: list[tuple[Term, int]]  # in order, with those at 0 too, since the order of reactions follows it
+    weights: dict[Address, tuple[float, int]]  # (value, lattice) of those that are not as they started
+    traces: dict[Address, tuple[float, float]]  # (value, time of writing)
+    timers: list[tuple[float, int, Term | Intervention]]  # (due, order, what arrives)
+    sequence: int
+    minted: int
+    fired: dict[Probe | str, int]  # by key's name, and by narrowed probe
+    time: float
+    random: tuple[int, ...]
+    scale: float
+
+
+class Network(Tables):
+    """After a method that may add species, `settle` it, or let the sampler's kernel do so."""
+
+    output: tuple[str, ...] = ()  # printed by the first term
+    probes: tuple[Probe, ...]
+
+    @classmethod
+    def watching(cls, routine: Routine, probes: Iterable[Probe], writes_out: bool) -> Network:
+        net = cls(routine.theory, routine, writes_out)
+        net.probes = tuple(dict.fromkeys(probes))
+        for probe in net.probes:
+            watch(net, probe)
+        return net
+
+    @classmethod
+    def start(
+        cls, theory: Theory, term: Term, probes: Iterable[Probe] = (), writes_out: bool = False
+    ) -> Network:
+        """The network at time 0. Only the probes named here can be observed."""
+        with limits.nesting(), limits.bulk():
+            net = cls.watching(Routine(theory), probes, writes_out)
+            m, outcome = net.machine, Outcome(net)
+            outcome.produce(term, {}, "refused")
+            net._fill(outcome.changes)
+            net.output = tuple(outcome.lines)
+            for position, event in enumerate(theory.interventions):
+                net.schedule(event.time, timers.FIRST_AT + position * timers.AT_SPACING, event)
+            m.sequence = 0
+            for operation, delay, arrival in outcome.steps:
+                assert operation == TIMER
+                net.schedule(m.value[delay], m.sequence, net.arrivals[arrival])
+            grow(net)
+            net.settle()
+        return net
+
+    def _fill(self, counts: dict[int, int]) -> None:
+        for cell, count in with_tallies(self, counts).items():
+            self.machine.value[cell] = count
+        self.frozen = {
+            c for c, n in counts.items() if n == 1 and getattr(self.meaning[c], "persistent", False)
+        }
+
+    def schedule(self, due: float, order: int, what: Term | Intervention) -> None:
+        self.make_room(1)
+        self.machine.sequence = order
+        timers.schedule(self.machine, due, self.arrival(what))
+
+    def make_room(self, extra: int = 0) -> None:
+        m = self.machine
+        if (needed := m.timers + m.most_timers + extra) > m.timer_room:
+            limits.within(needed, limits.TIMERS, "pending `after`s")
+            m.timer.frombytes(bytes(8 * 3 * (2 * needed - m.timer_room)))
+            m.timer_room = 2 * needed
+
+    def resolve(self, index: int, arrival: bool = False) -> None:
+        """Work out the products of a reaction, or of an arrival, and add the reactions that they bring."""
+        if self.borrowed:
+            self.own()
+        try:
+            (resolve_arrival if arrival else resolve)(self, index)
+            grow(self)
+        except RecursionError:
+            raise limits.too_deep() from None
+
+    def anticipate(self, most_species: int = limits.SPECIES) -> bool:
+        """Resolve reactions and delays ahead of need, within a budget that follows the model's size.
+
+        A finite network then never leaves the kernel, and the runs of an infinite one share a start. The
+        answer is whether everything was resolved.
+        """
+        m = self.machine
+        binds = sum(
+            len(bind.channel) if bind.threshold else 1
+            for species in self.species
+            for part in inside(species)
+            if type(part) is Receipt
+            for arm in part.arms
+            for bind in arm.binds
+        )
+        budget = 2000 + 8 * (binds + len(self.species))
+        heftiest = max((size for size in map(heft, self.counts()) if size < UNMEASURED), default=0)
+        index = arrival = 0
+        with limits.bulk():
+            while index < m.reactions or arrival < len(self.arrivals):
+                if m.reactions + len(self.species) >= budget or len(self.species) > most_species:
+                    break
+                try:
+                    if index < m.reactions:
+                        index += 1
+                        self._resolve_ahead(index - 1)
+                    else:
+                        arrival += 1
+                        if type(self.arrivals[arrival - 1]) is not Intervention:
+                            resolve_arrival(self, arrival - 1)
+                except (RhoError, RecursionError):
+                    budget -= 100  # it is raised again if it ever happens
+                for cell in self.unmatched:  # terms that keep growing would be slow to build, and to save
+                    budget -= max(0, heft(self.meaning[cell]) - heftiest) // 50
+                match(self)
+            grow(self)
+            self.settle()
+        return (index, arrival) == (m.reactions, len(self.arrivals))
+
+    def _resolve_ahead(self, index: int) -> None:
+        m = self.machine
+        if index in self.thresholds and index in self.outdated and not self.thresholds[index].record:
+            grow(self)
+        if m.effect[4 * index + 3] == UNRESOLVED and m.coefficient[index] and index not in self.faults:
+            resolve(self, index)
+
+    def settle(self) -> None:
+        """Bring every propensity up to date."""
+        settle(self.machine)
+        while not is_ready(self.machine):
+            self.attend()
+            settle(self.machine)
+
+    def attend(self) -> None:
+        """See to the reactions that the kernel has marked with an infinite propensity."""
+        m = self.machine
+        if not m.marked[ROOT]:
+            raise RhoError("runtime", f"the total propensity overflows at time {m.time:.6g}")
+        for index in take_marked(m):
+            if math.inf not in (m.propensities[index], propensity(m, index)):
+                continue  # it was so only in passing, or has been seen to
+            needs_products = self.theory.blocks and ready(m, m.effect, index) == NEEDS_PRODUCTS
+            if pool_of(m, index):
+                self._attend_pooled(index, needs_products and propensity(m, index) == math.inf)
+            elif index in self.faults:
+                raise self.faults[index]
+            elif needs_products:
+                self.resolve(index)
+            else:
+                raise self._bad_rate(index)
+
+    def _attend_pooled(self, index: int, needs_products: bool) -> None:
+        """Without its shared factor a reaction may look faulty, and yet have no redex."""
+        if needs_products and index not in self.faults:
+            with suppress(RhoError):
+                self.resolve(index)
+                return
+        self.own()
+        dissolve(self, index)
+        grow(self)
+        settle(self.machine)
+
+    def _bad_rate(self, index: int) -> RhoError:
+        reaction, rate = self.reactions[index], factors(self, index).rate
+        what = (
+            "negative for some group" if index in self.thresholds else "too large for its number of redexes"
+        )
+        what = "not finite" if not math.isfinite(rate) else f"negative ({rate:.6g})" if rate < 0 else what
+        message = f"the rate of {label(reaction)} is {what} at time {self.machine.time:.6g}"
+        return RhoError("runtime", message, reaction.key.place)
+
+    def enabled(self) -> array[int]:
+        """The reactions of positive propensity, in order."""
+        import numpy as np
+
+        return array("i", (np.frombuffer(unpooled(self)) != 0).nonzero()[0].astype(np.intc).tobytes())
+
+    @property
+    def total(self) -> float:
+        return math.fsum(self.machine.propensities)
+
+    def counts(self) -> dict[Term, int]:
+        """The species that are present."""
+        value = self.machine.value
+        return {self.meaning[cell]: int(value[cell]) for cell in self.species.values() if value[cell]}
+
+    def term(self) -> Term:
+        return parallel(self.counts().items())
+
+    def parts(self) -> list[tuple[Term, int]]:
+        """The messages and receipts, seen under `new`. Copies of a species share its private names here."""
+        return [(part, n * count) for one, count in self.counts().items() for part, n in inside(one).items()]
+
+    def plastic_weights(self) -> list[Address]:
+        """The entries so far of each weight table that some update writes."""
+        writes = assignments(*(key.update for key in self.theory.keys_and_ats))
+        written = {step.target.subject for step in writes if step.target.kind == "weight"}
+        return [address for address in self.entries if address[0] in written]
+
+    def changed_weights(self) -> dict[Address, tuple[Term, Term]]:
+        """Each with its first value and its present one."""
+        value, tables = self.machine.value, self.theory.tables
+        return {
+            address: (self.exact(cell, self.initial[cell]), self.exact(cell, value[cell]))
+            for address, cell in self.entries.items()
+            if value[cell] != self.initial[cell] and not tables[address[0]].is_trace
+        }
+
+    def configuration(self, living_only: bool = False) -> Configuration:
+        m = self.machine
+        weights, traces = {}, {}
+        for address, cell in self.entries.items():
+            if self.theory.tables[address[0]].is_trace:
+                if m.value[cell]:
+                    traces[address] = m.value[cell], m.value[cell + 1]
+            elif m.value[cell] != self.initial[cell] or not (living_only or m.lattice[cell]):
+                weights[address] = m.value[cell], int(m.lattice[cell])
+        pending = [m.timer[3 * n : 3 * n + 3] for n in range(m.timers)]
+        return Configuration(
+            [
+                (self.meaning[c], int(m.value[c]))
+                for c in self.species.values()
+                if m.value[c] or not living_only
+            ],
+            weights,
+            traces,
+            [(due, int(order), self.arrivals[int(arrival)]) for due, order, arrival in pending],
+            m.sequence,
+            int(m.value[MINTED]),
+            {name: int(m.value[cell]) for name, cell in self._counters().items() if m.value[cell]},
+            m.time,
+            tuple(m.random),
+            m.scale,
+        )
+
+    def restored(self, saved: Configuration, probes: Iterable[Probe] = ()) -> Network:
+        """A fresh network of the same theory in that configuration, watching these probes too."""
+        with limits.nesting(), limits.bulk():
+            net = self.watching(self.routine, (*self.probes, *probes), self.writes_out)
+            m = net.machine
+            net._fill({intern(net, term): count for term, count in saved.species})
+            for address, (value, lattice) in saved.weights.items():
+                cell = net.entry(address)
+                m.value[cell], m.lattice[cell] = value, lattice
+            for address, (value, written) in saved.traces.items():
+                cell = net.entry(address)
+                m.value[cell], m.value[cell + 1] = value, written
+            for due, order, what in saved.timers:
+                net.schedule(due, order, what)
+            for name, cell in net._counters().items():
+                m.value[cell] = saved.fired.get(name, 0)
+            m.sequence, m.value[MINTED], m.time = saved.sequence, saved.minted, saved.time
+            m.random, m.scale = array("Q", saved.random), saved.scale
+            grow(net)
+        return net
+
+    def _counters(self) -> dict[Probe | str, int]:
+        counters: dict[Probe | str, int] = {
+            p: c for p, c in self.watched.items() if p.kind == "fired" and p.args
+        }
+        return counters | {key.name: FIRST_KEY + n for n, key in enumerate(self.theory.all_keys)}

@@ -1,0 +1,197 @@
+"""Working out, for one reaction, the cells that its rate and its update refer to."""
+
+from __future__ import annotations
+
+from attrs import Factory, define
+
+from rhocalc.calculus.expressions import If, Probe
+from rhocalc.calculus.processes import Send
+from rhocalc.calculus.terms import READY, SAMPLE, TRUE, Env, Term, is_dynamic, substitute
+from rhocalc.calculus.values import NeedsGroups, Subset, as_float, boolean, items
+from rhocalc.errors import RhoError
+from rhocalc.engine.codegen.lowering import Block, Operand, Write
+from rhocalc.engine.kernels.machine import RATE, TIMES, UNUSED
+from rhocalc.engine.codegen.routine import Rate
+from rhocalc.engine.network.tables import Step, Tables, is_private
+from rhocalc.theory.lattice import denominator_of
+
+
+@define
+class Bound:
+    """A block's operands, and the cells that it touches. Loops are shared, so theirs stay apart."""
+
+    offset: int = 0
+    reads: list[int] = Factory(list)
+    writes: list[int] = Factory(list)
+    repricing: list[int] = Factory(list)  # the writes that a propensity may depend on
+    arrivals: int = 0
+    loops: list[Bound] = Factory(list)
+
+    def walk(self) -> list[Bound]:
+        return [self, *(part for loop in self.loops for part in loop.walk())] if self.loops else [self]
+
+    def all_reads(self) -> list[int]:
+        return [cell for part in self.walk() for cell in part.reads]
+
+
+class Binder:
+    """`near` holds the parts of the species in the redex, which is where a private channel's messages are."""
+
+    def __init__(self, net: Tables, near: dict[Term, int]) -> None:
+        self.net = net
+        self.near = near
+
+    def rate(self, rate: Rate, env: Env) -> tuple[float, list[Step], list[int]]:
+        """A constant, the steps that multiply it, and the cells that those read."""
+        cells: list[int] = []
+        if rate.entry is None:
+            constant = self._monomial(rate.term, env, cells)
+            steps = [(TIMES, cell, 0) for cell in cells]
+        else:
+            bound = self.entry(rate.entry.block, env)
+            constant, steps, cells = 1.0, [(RATE, rate.entry.number, bound.offset)], bound.all_reads()
+        if rate.common:
+            known = (rate.common.block,)
+            if known not in self.net.loops:
+                bound = self.net.loops[known] = self.entry(rate.common.block, env)
+                self.net.common_reads[bound.offset] = bound.all_reads()
+            offset = self.net.loops[known].offset
+            steps.append((RATE, rate.common.number, offset))
+            cells += self.net.common_reads[offset]
+        return constant, steps, cells
+
+    def _monomial(self, term: Term, env: Env, cells: list[int]) -> float:
+        if not is_dynamic(term):
+            return as_float(substitute(term, env), "a rate")
+        if type(term) is Probe:
+            cells.append(self._cell(term, env))
+            return 1.0
+        if type(term) is If:
+            return self._monomial(
+                term.then if boolean(substitute(term.condition, env)) else term.otherwise, env, cells
+            )
+        if term.name == "prod":
+            product = 1.0
+            for inner in term.args[0].ranges.each(env):
+                product *= self._monomial(term.args[0].body, inner, cells)
+            return product
+        left, right = self._monomial(term.args[0], env, cells), self._monomial(term.args[1], env, cells)
+        if term.name == "/" and not right:
+            raise RhoError("model", "division by zero", term.place)
+        return left * right if term.name == "*" else left / right
+
+    def _cell(self, probe: Probe, env: Env) -> int:
+        args = [substitute(arg, env) for arg in probe.args]
+        if probe.kind != "count":
+            if Subset in map(type, args):
+                raise NeedsGroups("an index needs to know which binds fired")
+            return self.net.entry((probe.subject, *args))
+        channel = args[0].value
+        if not is_private(channel):
+            return self.net.occupancy(channel)
+        return self.net.constant(
+            sum(n for p, n in self.near.items() if type(p) is Send and p.channel == channel)
+        )
+
+    def entry(self, block: Block, env: Env) -> Bound:
+        bound = Bound()
+        numbers = [self._operand(operand, env, bound) for operand in block.operands]
+        for write in block.writes:
+            self._written(write, numbers[write.operand], env, bound)
+        bound.offset = self.net.operands(numbers)
+        return bound
+
+    def _passes(self, block: Block, passes: list[Env], positions: list[int]) -> Bound:
+        """Column by column, so that the entries that a loop walks get consecutive cells."""
+        bound = Bound()
+        columns = [self._column(block, operand, passes, bound) for operand in block.operands]
+        for write in block.writes:
+            for cell, env in zip(columns[write.operand], passes, strict=True):
+                self._written(write, cell, env, bound)
+        bound.offset = self.net.operands(_rows(block, columns, positions))
+        return bound
+
+    def _column(self, block: Block, operand: Operand, passes: list[Env], bound: Bound) -> list[int]:
+        if operand.kind != "loop":
+            own = passes if block.varies(operand) or operand.kind == "arrival" else passes[:1]
+            return [self._operand(operand, env, bound) for env in own] * (len(passes) // max(1, len(own)))
+        column, unfolded = [], 0  # inner loops that were not already known
+        before = passes[0][READY].spent if passes else 0
+        for env in passes:
+            known = len(self.net.loops)
+            column.append(self._operand(operand, env, bound))
+            if len(self.net.loops) > known and (unfolded := unfolded + 1) == SAMPLE:
+                env[READY].foresee(before, len(passes))
+        return column
+
+    def _written(self, write: Write, cell: int, env: Env, bound: Bound) -> None:
+        if cell == UNUSED:
+            return
+        if self.net.machine.lattice[cell]:
+            self.net.refine(cell, write.denominator)
+            if write.constants:
+                self.net.refine(
+                    cell, denominator_of([_attempt(constant, env) for constant in write.constants])
+                )
+        bound.writes.append(cell)
+        if write.table in self.net.routine.priced:
+            bound.repricing.append(cell)
+
+    def _operand(self, operand: Operand, env: Env, bound: Bound) -> int:
+        kind, term, guard = operand
+        if guard is not TRUE and not boolean(substitute(guard, env)):
+            return UNUSED
+        if kind == "constant":
+            return self.net.constant(as_float(substitute(term, env), "a value in a rate or an update"))
+        if kind == "cell":
+            bound.reads.append(cell := self._cell(term, env))
+            return cell
+        if kind == "arrival":
+            bound.arrivals += 1
+            return self.net.arrival(substitute(term, env))
+        bound.loops.append(loop := self._loop(term, env))
+        bound.arrivals += loop.arrivals
+        return loop.offset
+
+    def _loop(self, block: Block, env: Env) -> Bound:
+        values = [(name, value) for name, value in env.items() if name in block.free and name is not READY]
+        known = (block, *values)
+        if known not in self.net.loops or self.near:
+            source = substitute(block.source, env)
+            drawn = block.masked and type(source) is Subset
+            passes, positions = [], []
+            assert block.variable
+            for position, item in enumerate(source.members if drawn else items(source, "a loop")):
+                inner = {**env, block.variable: item}
+                if block.condition is TRUE or boolean(substitute(block.condition, inner)):
+                    passes.append(inner)
+                    positions.append(position if drawn else -1)
+            env[READY].spend(len(passes))
+            self.net.loops[known] = self._passes(block, passes, positions)
+        bound: Bound = self.net.loops[known]
+        return bound
+
+
+def _attempt(constant: Term, env: Env) -> Term:
+    try:
+        return substitute(constant, env)
+    except RhoError:
+        return 0  # it stands in a branch that is not taken
+    except NeedsGroups:
+        return 0.0  # it depends on the draw, so the weight is a float
+
+
+def _rows(block: Block, columns: list[list[int]], positions: list[int]) -> list[int]:
+    """The number of rows, then each under its header: a length in a loop of runs, or else a position."""
+    strides = [int(block.varies(operand)) for operand in block.operands]
+    rows: list[list[int]] = []
+    for position, *cells in zip(positions, *columns, strict=True):
+        if (
+            block.runs
+            and rows
+            and cells == [c + rows[-1][0] * s for c, s in zip(rows[-1][1:], strides, strict=True)]
+        ):
+            rows[-1][0] += 1
+        else:
+            rows.append([1 if block.runs else position, *cells])
+    return [len(rows), *(number for row in rows for number in row)]

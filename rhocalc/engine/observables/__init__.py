@@ -1,0 +1,1 @@
+"""Maps observables to cells, and evaluates them over many configurations."""

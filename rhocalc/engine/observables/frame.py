@@ -1,0 +1,209 @@
+"""The values of an observable over many configurations at once."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rhocalc.calculus.expressions import If, Op, Probe, probes
+from rhocalc.calculus.processes import Send, parallel
+from rhocalc.calculus.terms import FALSE, STATE, TRUE, Term, evaluate, is_dynamic, truth
+from rhocalc.calculus.values import REALS, Undefined, as_float, ascending, number
+from rhocalc.errors import RhoError
+from rhocalc.limits import LIST_LENGTH, within
+from rhocalc.logic.formulae import And, Formula, Modal, Not, Or
+from rhocalc.logic.spatial import Comm, redexes_in
+from rhocalc.engine.codegen.arithmetic import TOLERANCE
+from rhocalc.engine.observables.cells import contained
+from rhocalc.engine.network.species import inside, opened
+from rhocalc.engine.network.tables import Tables, unchained
+from rhocalc.theory.lattice import is_rational
+from rhocalc.theory.rates import is_op
+
+Column: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+_ELEMENTWISE: dict[str, Callable[..., Any]] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "^": np.power,
+    "negate": np.negative,
+    "not": np.logical_not,
+    "abs": np.abs,
+    "float": np.positive,
+    **{name: getattr(np, name) for name in ("exp", "log", "sqrt", "sin", "cos")},
+    "clamp": lambda value, low, high: np.minimum(np.maximum(value, low), high),
+}
+_COMPARISONS = {
+    "==": np.equal,
+    "!=": np.not_equal,
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+}
+_FOLDS = {"sum": np.add, "mean": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
+
+
+class Frame:
+    """Some configurations of one network, a row each. A subclass says where the columns come from.
+
+    Arithmetic runs down whole columns. Anything else is worked out exactly, once for each distinct row.
+    """
+
+    def __init__(self, net: Tables, size: int) -> None:
+        self.net = net
+        self.size = size
+
+    def column(self, cell: int) -> Column:
+        raise NotImplementedError
+
+    def time(self) -> Column:
+        raise NotImplementedError
+
+    def modal(self, formula: Modal) -> Mask:
+        raise RhoError("model", "can, must and nu look at the whole chain, so only a query may use them")
+
+    def values(self, term: Term) -> Column:
+        """True is 1. Where the value is undefined, as the mean of no payloads is, it is NaN."""
+        with np.errstate(all="ignore"):
+            return np.broadcast_to(self._numbers(term), self.size)
+
+    def holds(self, formula: Formula) -> Mask:
+        if type(formula) is Not:
+            return ~self.holds(formula.inner)
+        if type(formula) is And or type(formula) is Or:
+            combine: Callable[[Mask, Mask], Mask] = operator.and_ if type(formula) is And else operator.or_
+            return reduce(combine, map(self.holds, formula.operands))
+        if type(formula) is Modal:
+            return self.modal(formula)
+        probe = Probe("holds", "", (formula,))
+        if probe in self.net.watched:
+            return self.column(self.net.watched[probe]) > 0
+        if type(wanted := contained(formula)) is Comm and self.is_untied(probe):
+            terms = {self.net.meaning[cell]: cell for cell, _ in unchained(self.net.members[probe])}
+            found = np.zeros(self.size, dtype=bool)
+            for redex in redexes_in(dict.fromkeys(terms, LIST_LENGTH)):
+                if wanted.holds(parallel(redex.items())):
+                    found |= np.all([self.column(terms[part]) >= n for part, n in redex.items()], axis=0)
+            return found
+        truths = self._by_row(
+            self.sights(probe), lambda row: formula.holds(opened(self.seen(probe, row), formula))
+        )
+        return truths.astype(bool)
+
+    def is_untied(self, probe: Probe) -> bool:
+        """Whether a redex can be looked for column by column."""
+        return self.net.tied.isdisjoint(cell for cell, _ in unchained(self.net.members[probe]))
+
+    def sights(self, probe: Probe) -> list[Column]:
+        """Columns that between them tell what a `holds` or a `payloads` sees."""
+        return [self.column(cell) for cell, _ in unchained(self.net.members[probe])]
+
+    def seen(self, probe: Probe, row: Column) -> dict[Term, int]:
+        """The species that one row of those stands for."""
+        pairs = zip(unchained(self.net.members[probe]), row.tolist(), strict=True)
+        return {self.net.meaning[cell]: int(count) for (cell, _), count in pairs if count}
+
+    def _numbers(self, term: Term) -> Any:
+        if not is_dynamic(term):
+            return np.float64(as_float(evaluate(term), "an observable"))
+        if type(term) is Probe and term.kind != "payloads":
+            return self._probe(term)
+        if type(term) is If and all(map(_is_numeric, term.fields())):
+            return np.where(*map(self._numbers, term.fields()))
+        if type(term) is Op:
+            listed = term.args[0].args if len(term.args) == 1 and is_op(term.args[0], "list") else None
+            if term.name in _FOLDS and (listed or len(term.args) > 1):
+                folded = reduce(_FOLDS[term.name], map(self._numbers, listed or term.args))
+                return folded / len(listed or ()) if term.name == "mean" else folded
+            if term.name in _ELEMENTWISE and all(map(_is_numeric, term.args)):
+                return np.asarray(_ELEMENTWISE[term.name](*map(self._numbers, term.args)), dtype=float)
+            if term.name in _COMPARISONS and all(map(_is_numeric, term.args)):
+                left, right = map(self._numbers, term.args)
+                if is_rational(Op("list", term.args), self.net.routine.inexact, {}):
+                    right = np.where(abs(left - right) < TOLERANCE * abs(left), left, right)
+                return np.where(
+                    np.isnan(left) | np.isnan(right), np.nan, _COMPARISONS[term.name](left, right)
+                )
+        return self._exactly(term)
+
+    def _probe(self, probe: Probe) -> Column:
+        if probe.kind == "now":
+            return self.time()
+        if probe.kind == "holds":
+            return self.holds(probe.args[0]).astype(float)
+        cell = self.net.watched[probe]
+        if probe.kind == "trace":
+            return self.column(cell) * np.exp((self.column(cell + 1) - self.time()) / self.column(cell + 2))
+        return self.column(cell)
+
+    def _exactly(self, term: Term) -> Column:
+        columns: list[Column] = []
+        spans = {}
+        for probe in dict.fromkeys(probes(term)):
+            own = self.sights(probe) if probe.kind == "payloads" else [self._probe(probe)]
+            spans[probe] = slice(len(columns), len(columns) + len(own))
+            columns += own
+
+        def value(row: Column) -> float:
+            try:
+                result = evaluate(term, {STATE: lambda probe: self.exact(probe, row[spans[probe]])})
+            except Undefined:
+                return np.nan
+            return as_float(result, "an observable")
+
+        return self._by_row(columns, value)
+
+    def exact(self, probe: Probe, levels: Column) -> Term:
+        """What a probe reads, as a term, from one row of its columns."""
+        if probe.kind == "payloads":
+            found = [
+                (part.values[0], n * count)
+                for species, count in self.seen(probe, levels).items()
+                for part, n in inside(species).items()
+                if _carries(part, probe.args[0])
+            ]
+            within(sum(n for _, n in found), LIST_LENGTH, "payloads")
+            return tuple(
+                [value for value, n in sorted(found, key=lambda pair: ascending(pair[0])) for _ in range(n)]
+            )
+        if probe.kind == "holds":
+            return truth(levels[0])
+        return (
+            self.net.exact(self.net.watched[probe], levels[0])
+            if probe.kind == "weight"
+            else number(float(levels[0]))
+        )
+
+    def _by_row(self, columns: list[Column], value: Callable[[Column], float]) -> Column:
+        if not columns:
+            return np.full(self.size, float(value(np.empty(0))))
+        table = np.ascontiguousarray(np.column_stack(columns), dtype=float)
+        whole_rows = table.view(f"V{table.itemsize * len(columns)}").ravel()
+        _, first, inverse = np.unique(whole_rows, return_index=True, return_inverse=True)
+        return np.array([value(table[row]) for row in first], dtype=float)[inverse]
+
+
+def _is_numeric(term: Term) -> bool:
+    """Whether a term surely gives a number or a truth, so that a column of floats can stand for it."""
+    if type(term) is If:
+        return _is_numeric(term.then) and _is_numeric(term.otherwise)
+    if type(term) is Op:
+        return term.name not in ("list", "++", "index", "range", "fail")
+    return (
+        term.kind != "payloads"
+        if type(term) is Probe
+        else type(term) in REALS or term is TRUE or term is FALSE
+    )
+
+
+def _carries(part: Term, namespace: Formula) -> bool:
+    return type(part) is Send and bool(part.values) and namespace.holds(part.channel)

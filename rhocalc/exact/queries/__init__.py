@@ -1,0 +1,1 @@
+"""Reads queries, and answers them on a state space."""

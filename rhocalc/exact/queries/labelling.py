@@ -1,0 +1,117 @@
+"""The value of any observable in every state of a space, whether or not it was named before the search."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rhocalc import limits
+from rhocalc.calculus.expressions import Probe, probes
+from rhocalc.calculus.terms import Term
+from rhocalc.errors import RhoError
+from rhocalc.exact.chain import Vector
+from rhocalc.exact.queries.modalities import ChainFrame
+from rhocalc.exact.statespace.space import StateSpace, require_timeless
+from rhocalc.logic.formulae import ANYTHING
+from rhocalc.logic.spatial import Separation
+from rhocalc.engine.network.network import Network
+from rhocalc.engine.network.pricing import watchers
+from rhocalc.engine.network.species import inside, intern
+from rhocalc.engine.network.tables import unchained
+
+_FEW_SPECIES = 200  # that a redex can be looked for column by column
+
+
+def values(space: StateSpace, term: Term) -> Vector:
+    """True is 1, and NaN stands where the value is undefined."""
+    with limits.nesting():
+        return _Labelling(space, readings(term)).values(term)
+
+
+def readings(term: Term) -> list[Probe]:
+    """The probes of a term, which must be functions of the configuration."""
+    found = list(probes(term))
+    require_timeless(found)
+    for probe in found:
+        if probe.kind == "fired":
+            message = "fired counts the events of a run, and is no part of a configuration"
+            advice = f"R{{propensity({probe.subject})}}=? [ C<=t ] is its mean at time t"
+            raise RhoError("model", f"{message}; {advice}", probe.place)
+    return found
+
+
+def _bears_on(probe: Probe, species: Term) -> bool:
+    """False if the probe asks only for some single parts, as `F | G | _` may, and the species has none."""
+    formula = probe.args[0]
+    if probe.kind != "holds" or type(formula) is not Separation or ANYTHING not in formula.operands:
+        return True
+    wanted = [operand for operand in formula.operands if operand != ANYTHING]
+    return any(one.sizes() != (1, 1) or any(map(one.holds, inside(species))) for one in wanted)
+
+
+class _Labelling(ChainFrame):
+    """Its network has the same species as the search's and no reactions, and is there to watch the probes.
+
+    A probe that looks at many species reads one column in their place: the first state that agrees on them.
+    """
+
+    def __init__(self, space: StateSpace, read: Iterable[Probe]) -> None:
+        super().__init__(Network.watching(space.net.routine, read, writes_out=True), space.chain.states)
+        self.space = space
+        self.found = found = space.configurations
+        self.source: dict[int, int] = {}  # for a cell here, the search's
+        if self.net.members or any(probe.kind in ("count", "holds") for probe in self.net.watched):
+            with limits.bulk():
+                self.source = {intern(self.net, space.net.meaning[cell]): cell for cell in found.species()}
+        for address, cell in self.net.entries.items():
+            if address in space.net.entries:
+                self.source[cell] = space.net.entries[address]
+                self.net.machine.lattice[cell] = space.net.machine.lattice[self.source[cell]]
+        self.sighted: dict[Probe, set[int]] = {}  # the search's cells that such a probe looks at
+        self.totals = {cell for probe, cell in self.net.watched.items() if probe.kind == "propensity"}
+
+    def column(self, cell: int) -> Vector:
+        if cell in self.source:
+            return self.found.column(self.source[cell])
+        if cell in self.totals:
+            return self._propensity(cell)
+        if self.net.meaning[cell]:  # a weight that no reaction touches
+            return np.full(self.size, self.net.initial[cell])
+        feeds = self.net.feeds
+        return self.found.total(
+            {far: n for near, far in self.source.items() for t, n in feeds[near] if t == cell}
+        )
+
+    def _propensity(self, cell: int) -> Vector:
+        counted = np.array([cell in watchers(self.net, r, "propensity") for r in self.space.net.reactions])
+        total = np.zeros(self.size)
+        for edges in self.space.edge_batches():
+            np.add.at(total, edges.sources, edges.rates * counted[edges.reactions])
+        return total
+
+    def is_untied(self, probe: Probe) -> bool:
+        return len(self.net.species) <= _FEW_SPECIES and super().is_untied(probe)
+
+    def sights(self, probe: Probe) -> list[Vector]:
+        members = [cell for cell, _ in unchained(self.net.members[probe])]
+        self.sighted[probe] = {self.source[c] for c in members if _bears_on(probe, self.net.meaning[c])}
+        firsts, classes = self.found.classes(self.sighted[probe])
+        return [firsts[classes].astype(float)]
+
+    def seen(self, probe: Probe, row: Vector) -> dict[Term, int]:
+        state, cells = int(row[0]), self.sighted[probe]
+        if state % 64 == 0:
+            self.space.progress("evaluating on each term", 0.0)
+        return {self.space.net.meaning[c]: n for c, n in self.found.counts(state).items() if c in cells}
+
+    def steps(self) -> tuple[ArrayLike, ArrayLike]:
+        space = self.space
+        if space.replacements:
+            edges = space.edges()
+            fires = ~np.isin(edges.reactions, space.replacements)
+            return edges.sources[fires], edges.targets[fires]
+        states = np.arange(self.size, dtype=np.int32)
+        sources, loops = np.repeat(states, np.diff(space.chain.starts)), states[space.loops]
+        return np.concatenate([sources, loops]), np.concatenate([space.chain.targets, loops])

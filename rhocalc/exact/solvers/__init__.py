@@ -1,0 +1,1 @@
+"""Numerical methods for a continuous-time Markov chain."""

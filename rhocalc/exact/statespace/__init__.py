@@ -1,0 +1,1 @@
+"""Finds the reachable configurations, and the chain over them."""

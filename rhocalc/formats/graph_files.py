@@ -1,0 +1,162 @@
+"""Graphs from files: edge lists as spreadsheets save them, and GraphML."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from io import StringIO
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from rhocalc.calculus.graphs import Edge, Graph
+from rhocalc.calculus.terms import Term, truth
+from rhocalc.calculus.values import numeral
+from rhocalc.errors import Kind, Place, RhoError, Source
+from rhocalc.syntax.python_values import from_networkx
+from rhocalc.syntax.parser import read_source
+
+HEADER_WITHIN = 50  # rows
+_ENDS = ("source", "target")
+_MISSING = ("", "na", "n/a", "nan")
+_INTEGER = re.compile(r"([+-]?[0-9]{1,100})(?:[.,]00?)?")
+_NUMBER = re.compile(r"([+−-]?)([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?")
+_THOUSANDS = re.compile(r"[+−-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+
+class _Row(NamedTuple):
+    cells: list[str]
+    place: Place
+
+    def error(self, message: str, kind: Kind = "model") -> RhoError:
+        return RhoError(kind, message, self.place)
+
+
+def read_graph(path: Path, text: str) -> Graph:
+    """`text` is the expression that names the file."""
+    source = read_source(path)
+    return (_graphml if source.text.lstrip().startswith("<") else _edge_list)(source, text)
+
+
+def _nodes(names: Iterable[str]) -> dict[str, Term]:
+    found = {name: _INTEGER.fullmatch(name) for name in names}
+    integers = {name: int(match[1]) for name, match in found.items() if match}
+    return integers if len(integers) == len(found) else {name: name for name in found}
+
+
+def _graphml(source: Source, text: str) -> Graph:
+    import networkx as nx
+
+    try:
+        graph = nx.parse_graphml(source.text.lstrip())
+    except (SyntaxError, nx.NetworkXError, LookupError, ValueError, TypeError, AttributeError) as error:
+        raise RhoError("io", f"{source.name} is not valid GraphML: {error}") from None
+    for _, _, data in graph.edges(data=True):
+        data.update(graph.graph["edge_default"] | data)
+    nodes = _nodes(graph.nodes)
+    if len(set(nodes.values())) < len(nodes):
+        raise RhoError("model", f"two nodes of {source.name} are the same number, written differently")
+    found = from_networkx(nx.relabel_nodes(graph, nodes), source.name)
+    found.text = text
+    return found
+
+
+def _edge_list(source: Source, text: str) -> Graph:
+    delimiter, header, rows = _table(source)
+    ends = [header.index(end) for end in _ENDS]
+    for row in rows:
+        for end, column in zip(_ENDS, ends, strict=True):
+            if not row.cells[column]:
+                raise row.error(f"this row has no {end}; fill it in, or delete the row")
+    nodes = _nodes({row.cells[column] for row in rows for column in ends})
+    edges: dict[Edge, _Row] = {}
+    for row in rows:
+        edge = nodes[row.cells[ends[0]]], nodes[row.cells[ends[1]]]
+        if (first := edges.setdefault(edge, row)) is not row:
+            raise row.error(f"the edge from {edge[0]} to {edge[1]} is already on line {first.place.line}")
+    attributes = {
+        name: _attribute(edges, column, delimiter)
+        for column, name in enumerate(header)
+        if name and name not in _ENDS
+    }
+    return Graph(text, (), list(edges), attributes)
+
+
+def _rows(source: Source, delimiter: str) -> Iterator[_Row]:
+    """Those that are neither empty nor comments."""
+    stream = StringIO(source.text)
+    start = 0
+    try:
+        for cells in csv.reader(stream, delimiter=delimiter, skipinitialspace=True):
+            row = _Row([cell.strip() for cell in cells], Place(source, start))
+            if any("\n" in cell for cell in cells) and source.text.count('"', start, stream.tell()) % 2:
+                raise row.error("a quotation mark in this row is never closed")
+            if any(row.cells) and not (row.cells[0].startswith("#") and not any(row.cells[1:])):
+                yield row
+            start = stream.tell()
+    except csv.Error as error:
+        raise RhoError("model", f"this row cannot be read: {error}", Place(source, start)) from None
+
+
+def _table(source: Source) -> tuple[str, list[str], list[_Row]]:
+    """The delimiter is the one that gives a header. Whatever is above the header is a title."""
+    for delimiter in ",;\t| ":
+        rows = _rows(source, delimiter)
+        for row in islice(rows, HEADER_WITHIN):
+            header = [cell.casefold() for cell in row.cells]
+            if set(_ENDS) <= set(header):
+                if twice := [name for name in header if name and header.count(name) > 1]:
+                    raise row.error(f"two columns are named {twice[0]}")
+                body = [_fitted(other, header) for other in rows if other.cells != row.cells]
+                if not body:
+                    raise row.error("this edge list has a header, but no edges")
+                return delimiter, header, body
+    message = "an edge list needs a header with source and target columns, as in source,target,weight"
+    raise RhoError("model", message, Place(source, 0))
+
+
+def _fitted(row: _Row, header: list[str]) -> _Row:
+    """Only the first column may lack a name, since that is where data frames write their row numbers."""
+    for column, cell in enumerate(row.cells):
+        if cell and column and not (column < len(header) and header[column]):
+            raise row.error(f"{cell} is in a column with no name; for a decimal, write a point, not a comma")
+    row.cells.extend([""] * (len(header) - len(row.cells)))
+    return row
+
+
+def _attribute(edges: dict[Edge, _Row], column: int, delimiter: str) -> dict[Edge, Term]:
+    """An empty cell gives its edge no value, so that a use of it is an error."""
+    cells = {row.cells[column]: row for row in reversed(edges.values())}
+    _check_decimal_mark({cell: row for cell, row in cells.items() if _NUMBER.fullmatch(cell)}, delimiter)
+    values = {cell: _value(cell, row) for cell, row in cells.items()}
+    found = {
+        e: values[cell] for e, row in edges.items() if (cell := row.cells[column]).lower() not in _MISSING
+    }
+    texts = [edge for edge, value in found.items() if type(value) is str]
+    if texts and 2 * len(texts) < len(found):
+        raise edges[texts[0]].error(f"{found[texts[0]]} is not a plain number, unlike most of its column")
+    return found
+
+
+def _check_decimal_mark(numbers: dict[str, _Row], delimiter: str) -> None:
+    """Refuse a column in which a comma or a point might group thousands."""
+    marked = {mark: [cell for cell in numbers if mark in cell] for mark in ".,"}
+    if all(marked.values()):
+        point, comma = marked["."][-1], marked[","][-1]
+        raise numbers[comma].error(f"this column has both {comma} and {point}; use one decimal mark")
+    doubtful = marked[","] or (marked["."] if delimiter == ";" else [])
+    if doubtful and all(map(_THOUSANDS.fullmatch, doubtful)):
+        cell = doubtful[-1]
+        whole = re.sub("[.,]", "", cell)
+        raise numbers[cell].error(f"{cell} could be a decimal or {whole}; write {cell}0 or {whole}")
+
+
+def _value(cell: str, row: _Row) -> Term:
+    if number := _NUMBER.fullmatch(cell):
+        try:
+            size = numeral(cell[number.end(1) :].replace(",", "."))
+        except RhoError as error:
+            raise row.error(error.message, error.kind) from None
+        return size if number[1] in "+" else -size
+    return truth(cell.casefold() == "true") if cell.casefold() in ("true", "false") else cell

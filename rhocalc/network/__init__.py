@@ -1,1 +1,0 @@
-"""Redexes as reactions over counted species."""

@@ -1,0 +1,1 @@
+"""Many trajectories: ensembles and sweeps, on cores or a cluster."""

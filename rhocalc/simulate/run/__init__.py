@@ -1,0 +1,1 @@
+"""One trajectory: the event loop, and the code that drives it."""

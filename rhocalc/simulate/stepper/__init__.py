@@ -1,0 +1,1 @@
+"""One trajectory that a person moves by hand."""

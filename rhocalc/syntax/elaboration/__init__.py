@@ -1,0 +1,1 @@
+"""Turns parse trees into terms, formulae and declarations."""

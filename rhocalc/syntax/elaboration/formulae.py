@@ -1,0 +1,224 @@
+"""Parse trees to formulae, for declarations and for patterns, which differ only in what an identifier is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from attrs import evolve, frozen
+from lark import Token, Tree
+
+from rhocalc import limits
+from rhocalc.calculus.terms import Name, Var, free_in, is_dynamic
+from rhocalc.calculus.values import whole
+from rhocalc.errors import RhoError, placed
+from rhocalc.logic.formulae import (
+    ANYTHING,
+    TYPES,
+    And,
+    Capture,
+    Equal,
+    Formula,
+    Items,
+    Modal,
+    Not,
+    OfType,
+    Or,
+)
+from rhocalc.logic.spatial import Comm, In, Out, Separation
+from rhocalc.syntax.elaboration import terms
+from rhocalc.syntax.parser import Syntax
+from rhocalc.syntax.elaboration.scope import CONSTANT, LITERALS, Scope
+
+_BINDERS = ("receipt", "contract", "select", "new")
+FORMS = ("out", "comm", "leak", "can", "must", "nu")
+
+
+def formula(node: Syntax, scope: Scope, indices: tuple[Var, ...] = ()) -> Formula:
+    """A formula in a declaration. `indices` are its variables, and every other identifier is a value."""
+    return _Reader(scope, {index.text: index for index in indices}).read(node)
+
+
+def pattern(
+    node: Syntax, scope: Scope, captured: dict[str, Var], shared: dict[str, Var] | None = None
+) -> Formula:
+    """A formula in a receipt or a case. Each identifier binds afresh, and is added to `captured`."""
+    found = _Reader(scope, {} if shared is None else shared, captured).read(node)
+    for part in found.walk():
+        if type(part) is Modal:
+            raise scope.error(node, "a pattern looks at a value alone, so it cannot use can, must or nu")
+        if any(type(inner) is Capture for inner in part.walk()) and not _binds_one_way(part):
+            raise scope.error(node, f"the pattern {part} could bind its variables in two ways, or in none")
+    return found
+
+
+def _binds_one_way(part: Formula) -> bool:
+    if type(part) is Separation:
+        open_parts = [operand for operand in part.operands if not _is_definite(operand)]
+        channels = {o.channel for o in open_parts if type(o) is Out and type(o.channel) is Equal}
+        return len(open_parts) == 1 or len(channels) == len(open_parts)
+    if type(part) is In or type(part) is Comm:
+        return len(part.channels) == 1 and not getattr(part, "rest", None)
+    return type(part) not in (Not, Or)
+
+
+def _is_definite(part: Formula) -> bool:
+    if type(part) is Out:
+        return part.values is not None and all(map(_is_definite, part.children()))
+    return type(part) is Equal
+
+
+@frozen
+class _Reader:
+    scope: Scope
+    variables: dict[str, Var]
+    captured: dict[str, Var] | None = None  # given only in a pattern
+    fixed_points: Mapping[str, bool] = {}  # the variables of enclosing `nu`s, and whether each is negated
+    repeated: bool = False  # inside the `N` of `comm(N...)`
+
+    def read(self, node: Syntax) -> Formula:
+        if isinstance(node, Token):
+            return self._identifier(node) if node.type == "NAME" else self._value(node)
+        children = node.children
+        match node.data:
+            case "name" | "block" | "quote" | "drop" | "parens" | "phrase":
+                return self.read(children[0])
+            case "outer":
+                return evolve(self, captured=None, variables={})._value(children[0])
+            case "disj" | "conj":
+                return (Or if node.data == "disj" else And)(self._each(children))
+            case "not_":
+                flipped = {name: not negated for name, negated in self.fixed_points.items()}
+                return Not(evolve(self, fixed_points=flipped).read(children[0]))
+            case "proc":
+                return self._separation(self._each(children), node)
+            case "copies":
+                return self._copies(children[0], children[2])
+            case "list":
+                rest = self.read(children[2]) if children[1:] else None
+                return Items(self._args(children[0]), rest).folded()
+            case "tuple":
+                return Items((self.read(children[0]), *self._args(children[1])), None, True).folded()
+            case "send":
+                return Out(self.read(children[0]), self._args(children[2]), children[1] == "!!" or None)
+            case "in_":
+                return self._in(children[0].children)
+            case "call" if children[0] in FORMS:
+                return self._form(children[0], children[1].children if children[1] else [], children[2])
+        return self._value(node)
+
+    def _each(self, nodes: list[Syntax]) -> tuple[Formula, ...]:
+        return tuple([self.read(node) for node in nodes])
+
+    def _args(self, args: Syntax) -> tuple[Formula, ...]:
+        return self._each(args.children) if args else ()
+
+    def _joined(self, node: Syntax) -> list[Syntax]:
+        return node.children if isinstance(node, Tree) and node.data == "arg" else [node]
+
+    def _identifier(self, token: Syntax) -> Formula:
+        name = str(token)
+        if name == "_":
+            return ANYTHING
+        if name in TYPES:
+            return OfType(name)
+        if name in ("ByteArray", "Uri") and self.captured is not None:  # it would bind, and match anything
+            raise self.scope.undeclared(token)
+        if name in self.fixed_points:
+            if self.fixed_points[name]:
+                raise self.scope.error(token, f"{name} is negated, so nu({name}, ...) has no fixed point")
+            return Modal("variable", None, name)
+        if self.captured is not None and name not in LITERALS:
+            if name in self.captured:
+                raise self.scope.error(
+                    token, f"{name} is bound twice here; compare two variables in the body"
+                )
+            self.captured[name] = self.variables.setdefault(name, Var(name))
+        if name not in self.variables:
+            return self._value(token)
+        if self.variables[name].collects and not self.repeated:
+            raise self.scope.error(
+                token, f"{name}... collects from several binds, so it belongs in comm(N...)"
+            )
+        return Capture(self.variables[name])
+
+    def _value(self, node: Syntax) -> Formula:
+        if isinstance(node, Token) and type(channel := self.scope.meaning(node)) is Name:
+            return Equal(channel)
+        if self.captured is not None:
+            node = self._outer_only(node)
+        try:
+            value = terms.term(node, self.scope.binding(self.variables if self.captured is None else {}))
+        except RhoError as error:
+            if self.captured is None or getattr(node, "data", "") not in _BINDERS:
+                raise
+            rule = "in a pattern, a receipt or a `new` is a literal and binds nothing; use in(N, F)"
+            raise RhoError(error.kind, f"{error.message}\n{rule}", error.place) from None
+        if is_dynamic(value) and self.captured is None:
+            raise self.scope.error(node, "a formula may read params and indices, but not weights or counts")
+        if not free_in((value,)).isdisjoint(self.variables.values()):
+            raise self.scope.error(node, "a formula cannot compute with its own variable; use a `where`")
+        return Equal(value)
+
+    def _outer_only(self, node: Syntax) -> Syntax:
+        """Arithmetic in a pattern, with the `=` taken off its variables. A bare one has nothing to bind."""
+        if not isinstance(node, Tree):
+            if getattr(node, "type", "") == "NAME" and node not in LITERALS:
+                raise self.scope.error(
+                    node, f"{node} would bind afresh here; write ={node} for the outer one"
+                )
+            return node
+        if node.data == "outer":
+            return node.children[0]
+        if node.data in _BINDERS:
+            return node
+        skipped = int(node.data == "call")
+        return Tree(node.data, [*node.children[:skipped], *map(self._outer_only, node.children[skipped:])])
+
+    def _separation(self, operands: tuple[Formula, ...], node: Syntax) -> Formula:
+        flat = [
+            o
+            for operand in operands
+            for o in (operand.operands if type(operand) is Separation else [operand])
+        ]
+        if any(type(part) is Modal for operand in flat for part in operand.walk()):
+            raise self.scope.error(
+                node, "can, must and nu hold of a whole term, so they cannot stand under `|`"
+            )
+        return Separation(tuple(flat)) if len(flat) > 1 else flat[0] if flat else Equal(LITERALS["Nil"])
+
+    def _copies(self, count: Syntax, body: Syntax) -> Formula:
+        with placed(self.scope.place(count)):
+            copies = whole(
+                terms.constant(count, self.scope.may_read(CONSTANT)), "a number of copies", least=0
+            )
+            limits.within(copies, limits.FORMULA_COPIES, "copies in a formula")
+        return self._separation((self.read(body),) * copies, body)
+
+    def _in(self, args: list[Syntax]) -> Formula:
+        if len(args) > 2:
+            raise self.scope.error(args[2], "in(...) takes channels and at most a formula for the body")
+        return In(self._each(self._joined(args[0])), *self._each(args[1:]))
+
+    def _form(self, word: Syntax, args: list[Syntax], dots: Syntax) -> Formula:
+        least, most = {"can": (1, 1), "must": (1, 1), "nu": (2, 2)}.get(word, (1, float("inf")))
+        terms.check_arity(word, len(args), least, most, self.scope)
+        if dots and word != "comm":
+            raise self.scope.error(dots, "`...` belongs in comm(N...) or in a list")
+        if word == "nu":
+            if getattr(args[0], "type", "") != "NAME":
+                raise self.scope.error(args[0], "nu takes a variable and a formula, as in nu(X, can(X))")
+            inner = evolve(self, fixed_points={**self.fixed_points, str(args[0]): False})
+            return Modal("nu", inner.read(args[1]), str(args[0]))
+        if word in ("can", "must"):
+            return Modal(str(word), self.read(args[0]))
+        if word != "comm":
+            return Out(self.read(args[0]), self._each(args[1:]) or None, False if word == "leak" else None)
+        channels = self._joined(args[0])
+        if args[1:] and (dots or len(channels) > 1):
+            raise self.scope.error(args[1], "only a single-bind comm takes values; add `and out(N, F) | _`")
+        if not dots:
+            return Comm(self._each(channels), None, self._each(args[1:]) or None)
+        fixed, rest = self._each(channels[:-1]), evolve(self, repeated=True).read(channels[-1])
+        return Comm(
+            fixed, rest, None, tuple([v for v in self.variables.values() if v.collects and v in rest.free])
+        )

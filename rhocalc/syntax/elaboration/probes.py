@@ -1,0 +1,103 @@
+"""Parse trees to probes: weights, traces, `now`, `count` and the rest, each only where it may be read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, cast
+
+from lark import Token
+
+from rhocalc.calculus.expressions import Case, Match, Op, Probe, ProbeKind, probes
+from rhocalc.calculus.printing import indexed
+from rhocalc.calculus.terms import Name, Term, evaluate, is_closed
+from rhocalc.logic.formulae import ANYTHING, Equal, Formula, Items
+from rhocalc.syntax.elaboration import formulae, terms
+from rhocalc.syntax.parser import Syntax
+from rhocalc.syntax.elaboration.scope import OBSERVABLE, RATE, Declared, Scope
+
+FUNCTIONS = ("count", "payloads", "holds", "fired", "propensity")
+
+
+def is_observable(name: Syntax, meaning: Any, scope: Scope) -> bool:
+    """Whether a name means an observable. One may share its name with a channel or a key."""
+    hidden = name in scope.locals or not (meaning is None or type(meaning) is Name or _is_key(meaning))
+    return scope.reading is OBSERVABLE and name in scope.observables and not hidden
+
+
+def named(name: Syntax, indices: Sequence[Syntax], scope: Scope) -> Term:
+    """An identifier that is not a value, with its indices."""
+    meaning = scope.meaning(name)
+    if is_observable(name, meaning, scope):
+        return _observable(name, tuple([terms.static(index, scope, "an index") for index in indices]), scope)
+    if meaning is None and name == "now" and not indices:
+        return _probe("now", "now", (), name, scope)
+    if meaning is None:
+        raise scope.undeclared(name)
+    if meaning.kind not in ("weight", "trace"):
+        use = {
+            "key": f"fired({name}) or propensity({name})",
+            "def": f"{name}(...)",
+            "update": f"{name}(...);",
+        }
+        raise scope.error(name, f"{name} is declared as `{meaning.kind}`, and is used as {use[meaning.kind]}")
+    terms.check_arity(name, len(indices), meaning.arity, meaning.arity, scope, "index")
+    values = [terms.static(index, scope, "an index") for index in indices]
+    return _probe(meaning.kind, str(name), tuple(values), name, scope)
+
+
+def call(name: Syntax, argument: Syntax, scope: Scope) -> Term:
+    kind = cast(ProbeKind, str(name))
+    if kind in ("fired", "propensity"):
+        return _of_key(kind, name, argument, scope)
+    return _probe(kind, "", (formulae.formula(argument, scope),), name, scope)
+
+
+def check(term: Term, node: Syntax, scope: Scope) -> None:
+    """Refuse a term, built elsewhere, that reads what may not be read here."""
+    for probe in probes(term):
+        _probe(probe.kind, probe.subject, probe.args, node, scope)
+
+
+def _is_definite(channel: Formula) -> bool:
+    return all(type(part) is Equal or (type(part) is Items and not part.rest) for part in channel.walk())
+
+
+def _is_key(meaning: Any) -> bool:
+    return type(meaning) is Declared and meaning.kind == "key"
+
+
+def _of_key(kind: ProbeKind, word: Syntax, argument: Syntax, scope: Scope) -> Term:
+    narrowed = not isinstance(argument, Token) and argument.data == "index"
+    name, indices = (argument.children[0], argument.children[1].children) if narrowed else (argument, [])
+    if not isinstance(name, Token):
+        raise scope.error(argument, f"{kind} takes a key's name, as in {kind}(k) or {kind}(k[0, _])")
+    if name != "default" and not _is_key(scope.globals.get(name)):
+        raise scope.error(name, f"{name} is not a key") if name in scope.globals else scope.undeclared(name)
+    if narrowed:
+        arity = 0 if name == "default" else scope.globals[name].arity
+        terms.check_arity(name, len(indices), arity, arity, scope, "index")
+    return _probe(kind, str(name), tuple([formulae.formula(index, scope) for index in indices]), word, scope)
+
+
+def _observable(name: Syntax, indices: tuple[Term, ...], scope: Scope) -> Term:
+    family = {one.indices: one.value for one in scope.observables[name].get()}
+    wanted = evaluate(Op("list", indices))
+    if is_closed(wanted) and wanted in family:
+        return family[wanted]
+    first = f"; the first is {indexed(name, next(iter(family)))}" if family else ""
+    missing = f"there is no observable {indexed(name, map(evaluate, indices))}{first}"
+    if is_closed(wanted):
+        raise scope.error(name, missing)
+    cases = [Case(Equal(known), (), value) for known, value in family.items()]
+    return Match(wanted, (*cases, Case(ANYTHING, (), Op("fail", (missing,), scope.place(name)))))
+
+
+def _probe(kind: ProbeKind, subject: str, args: tuple[Term, ...], node: Syntax, scope: Scope) -> Probe:
+    if kind not in scope.reading.kinds:
+        what = f"the {kind} {subject}" if kind in ("weight", "trace") else kind
+        moves = scope.reading is RATE and kind in ("trace", "now")
+        why = ": it would then move between events. Copy the value to a weight in an update" if moves else ""
+        raise scope.error(node, f"{scope.reading.what} may not read {what}{why}")
+    if kind == "count" and "holds" not in scope.reading.kinds and not _is_definite(args[0]):
+        raise scope.error(node, f"{scope.reading.what} may count one definite channel, but not a namespace")
+    return Probe(kind, subject, args, scope.place(node))

@@ -1,0 +1,297 @@
+"""Parse trees to terms. This resolves names and evaluates nothing, so a dead branch costs nothing."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from lark import Token
+
+from rhocalc.calculus.expressions import BUILTINS, Case, Copies, If, Let, Loop, Match, Op, Ranges
+from rhocalc.calculus.processes import NIL, After, Send, parallel, restrict
+from rhocalc.calculus.terms import (
+    FALSE,
+    TRUE,
+    Compound,
+    Name,
+    Term,
+    Var,
+    evaluate,
+    free_in,
+    is_closed,
+    is_dynamic,
+)
+from rhocalc.calculus.values import Tuple, numeral, wrong
+from rhocalc.errors import Place, RhoError, placed
+from rhocalc.syntax.elaboration import formulae, probes, receipts
+from rhocalc.syntax.parser import Syntax
+from rhocalc.syntax.elaboration.scope import CONSTANT, Declared, Scope
+
+_DIFFERENCE = re.compile(r"--\s*\[")
+PRINTERS = ("rho:io:stdout", "rho:io:stdoutAck")
+WRITTEN_OUT = 10_000_000
+SHORT_CHAIN = 24  # operands; a longer chain is regrouped
+
+
+def term(node: Syntax, scope: Scope) -> Term:
+    if not isinstance(node, Token):
+        return _RULES[node.data](scope, *node.children)
+    if node.type == "NAME":
+        meaning = scope.meaning(node)
+        return meaning if _is_value(node, meaning, scope) else probes.named(node, (), scope)
+    try:
+        return numeral(node) if node.type == "NUMBER" else _string(node)
+    except RhoError as error:
+        raise error.at(scope.place(node)) from None
+
+
+def constant(node: Syntax, scope: Scope) -> Term:
+    """The value of an expression that reads only params, and whatever is bound around it."""
+    return evaluate(term(node, scope.may_read(CONSTANT)))
+
+
+def terms(args: Syntax, scope: Scope) -> tuple[Term, ...]:
+    return tuple([term(arg, scope) for arg in args.children]) if args else ()
+
+
+def static(node: Syntax, scope: Scope, what: str) -> Term:
+    """A term that must be known before the configuration is."""
+    found = term(node, scope)
+    if is_dynamic(found):
+        raise scope.error(node, f"{what} may depend on params and indices, but not on weights or counts")
+    return found
+
+
+def shared(node: Syntax, scope: Scope) -> Term:
+    """A term that gets a name. Each use repeats it, so a chain of such names can double at every link."""
+    sizes: dict[int, int] = {}
+
+    def size(part: Any) -> int:
+        if isinstance(part, tuple):
+            return sum(map(size, part))
+        if not (isinstance(part, Compound) and part.free):
+            return 1
+        if id(part) not in sizes:
+            sizes[id(part)] = 1 + size(part.fields())
+        return sizes[id(part)]
+
+    found = term(node, scope)
+    if size(found) > WRITTEN_OUT:
+        raise scope.error(node, f"written out, this has more than {WRITTEN_OUT:,} parts", "limit")
+    return found
+
+
+def ranges(node: Syntax, scope: Scope) -> tuple[Ranges, Scope]:
+    *pairs, condition = node.children
+    variables, sources = [], []
+    for name, source in zip(pairs[::2], pairs[1::2], strict=True):
+        sources.append(term(source, scope))
+        (variable,), scope = scope.fresh([name])
+        variables.append(variable)
+    return Ranges(
+        tuple(variables), tuple(sources), TRUE if condition is None else term(condition, scope)
+    ), scope
+
+
+def printer(fresh: Syntax, scope: Scope) -> Name | None:
+    """The channel that a `new` with a URI names."""
+    name, uri = fresh.children
+    if uri is None:
+        return None
+    if uri[1:-1] not in PRINTERS:
+        raise scope.error(
+            uri, f"{uri} is not supported; the system channels are `{'` and `'.join(PRINTERS)}`"
+        )
+    return Name(str(name), uri[1:-1])
+
+
+def _is_value(name: Syntax, meaning: Term, scope: Scope) -> bool:
+    return not (meaning is None or type(meaning) is Declared or probes.is_observable(name, meaning, scope))
+
+
+def _string(token: str) -> str:
+    try:
+        text: str = json.loads(token, strict=False)
+        text.encode()
+    except ValueError:
+        raise RhoError("syntax", "this string has an unknown escape; write a backslash as \\\\") from None
+    return text
+
+
+def _new(scope: Scope, *children: Syntax) -> Term:
+    *fresh, body = children
+    variables, inner = scope.fresh(one.children[0] for one in fresh)
+    printers = {found.text: found for one in fresh if (found := printer(one, scope))}
+    return restrict(variables, term(body, inner.binding(printers)))
+
+
+def _match(scope: Scope, keyword: Syntax, subject: Syntax, *cases: Syntax) -> Term:
+    built = []
+    for shape, body in zip(cases[::2], cases[1::2], strict=True):
+        captured: dict[str, Var] = {}
+        pattern = formulae.pattern(shape, scope, captured)
+        built.append(Case(pattern, tuple(captured.values()), term(body, scope.binding(captured))))
+    return Match(term(subject, scope), tuple(built), scope.place(keyword))
+
+
+def _loop(scope: Scope, kind: str, header: Syntax, body: Syntax) -> Term:
+    over, inner = ranges(header, scope)
+    return Loop("par" if kind == "par" else "list", over, term(body, inner), scope.place(header))
+
+
+def _operators(scope: Scope, first: Syntax, *rest: Syntax) -> Term:
+    if len(rest) > 2 * SHORT_CHAIN and set(rest[::2]) in ({"+"}, {"-"}, {"+", "-"}, {"*"}, {"++"}):
+        return _long_chain(scope, first, rest)
+    left = term(first, scope)
+    for operator, operand in zip(rest[::2], rest[1::2], strict=True):
+        if operator == "-" and _DIFFERENCE.match(scope.source.text, operator.start_pos):
+            raise scope.error(
+                operator, "Rholang's `--` is not supported; filter the list with a comprehension"
+            )
+        left = Op(str(operator), (left, term(operand, scope)), scope.place(operator))
+    return left
+
+
+def _long_chain(scope: Scope, first: Syntax, rest: tuple[Syntax, ...]) -> Term:
+    operands = [term(first, scope)]
+    for operator, operand in zip(rest[::2], rest[1::2], strict=True):
+        value = term(operand, scope)
+        operands.append(Op("negate", (value,), scope.place(operator)) if operator == "-" else value)
+    name, place = "+" if rest[0] == "-" else str(rest[0]), scope.place(rest[0])
+    return _balanced(operands, lambda left, right: Op(name, (left, right), place))
+
+
+def _balanced(operands: list[Term], join: Callable[[Term, Term], Term]) -> Term:
+    """An associative operator over many operands, as a tree too shallow to exhaust the stack."""
+    half = len(operands) // 2
+    return join(_balanced(operands[:half], join), _balanced(operands[half:], join)) if half else operands[0]
+
+
+def _logical(scope: Scope, operands: tuple[Syntax, ...], decisive: Term) -> Term:
+    """`and` and `or` stop at the first operand that decides them."""
+
+    def join(left: Term, right: Term, place: Place | None = None) -> Term:
+        return If(left, TRUE, right, place) if decisive is TRUE else If(left, right, FALSE, place)
+
+    chains: list[Term] = []
+    for start in range(0, len(operands), SHORT_CHAIN):
+        chain: Term = TRUE if decisive is FALSE else FALSE
+        for operand in reversed(operands[start : start + SHORT_CHAIN]):
+            chain = join(term(operand, scope), chain, scope.place(operand))
+        chains.append(chain)
+    return _balanced(chains, join)
+
+
+def _conditional(scope: Scope, condition: Syntax, then: Syntax, otherwise: Syntax) -> Term:
+    rest = NIL if otherwise is None else term(otherwise, scope)
+    return If(term(condition, scope), term(then, scope), rest, scope.place(condition))
+
+
+def _list(scope: Scope, args: Syntax, dots: Syntax = None, rest: Syntax = None) -> Term:
+    if dots:
+        raise scope.error(dots, "`...` belongs in a pattern; join lists with ++")
+    values = terms(args, scope)
+    return Op("list", values, scope.place(args)) if free_in(values) else values
+
+
+def _index(scope: Scope, subject: Syntax, args: Syntax) -> Term:
+    if getattr(subject, "type", "") == "NAME" and not _is_value(subject, scope.meaning(subject), scope):
+        return probes.named(subject, args.children, scope)
+    if len(args.children) != 1:
+        raise scope.error(args, "a list takes one index; write xs[i][j] for a list of lists")
+    return Op("index", (term(subject, scope), *terms(args, scope)), scope.place(subject))
+
+
+def _call(scope: Scope, name: Syntax, args: Syntax, dots: Syntax) -> Term:
+    meaning = scope.globals.get(name)
+    given = args.children if args else []
+    if dots or (name in formulae.FORMS and type(meaning) is not Declared):
+        raise scope.error(name, f"{name}(...) is a formula; use it in a key, a pattern or holds(...)")
+    if type(meaning) is Declared and meaning.kind == "def":
+        check_arity(name, len(given), meaning.arity, meaning.arity, scope)
+        variables, body = scope.macros[name].get()
+        probes.check(body, name, scope)
+        return Let(variables, terms(args, scope), body)
+    if name in probes.FUNCTIONS or name == "graph":
+        check_arity(name, len(given), 1, 1, scope)
+        return _graph(given[0], scope) if name == "graph" else probes.call(name, given[0], scope)
+    if name not in BUILTINS:
+        if scope.meaning(name) is None:
+            raise scope.undeclared(name, [*BUILTINS, *probes.FUNCTIONS, "graph"])
+        raise scope.error(
+            name, f"{name} is not a function or a def; to send on a channel, write {name}!(...)"
+        )
+    check_arity(name, len(given), *BUILTINS[name][1:], scope)
+    return Op(str(name), terms(args, scope), scope.place(name))
+
+
+def check_arity(
+    name: Syntax, given: int, least: int, most: float, scope: Scope, noun: str = "argument"
+) -> None:
+    if not least <= given <= most:
+        wanted = f"{least}" if least == most else f"at least {least}" if given < least else f"at most {most}"
+        plural = (
+            noun if wanted.endswith(" 1") or wanted == "1" else "indices" if noun == "index" else noun + "s"
+        )
+        raise scope.error(name, f"{name} takes {wanted} {plural}, not {given}")
+
+
+def _graph(argument: Syntax, scope: Scope) -> Term:
+    from rhocalc.formats.graph_files import read_graph
+
+    name = constant(argument, scope)
+    with placed(scope.place(argument)):
+        if not is_closed(name) or type(name) is not str:
+            raise wrong("the argument of graph", "a file name", name)
+        return read_graph(scope.folder / name, f"graph({json.dumps(name, ensure_ascii=False)})")
+
+
+def _misplaced(what: str) -> Callable[..., Term]:
+    def refuse(scope: Scope, first: Syntax, *_: Syntax) -> Term:
+        raise scope.error(first, what)
+
+    return refuse
+
+
+def _name(scope: Scope, name: Syntax) -> Term:
+    meaning = scope.meaning(name)
+    return meaning if type(meaning) is Name else term(name, scope)
+
+
+def _inner(scope: Scope, only: Syntax) -> Term:
+    return term(only, scope)
+
+
+# For each rule of the grammar, a function of the scope and the rule's children.
+_RULES: dict[str, Any] = {
+    "name": _name,
+    "proc": lambda scope, *units: parallel([(term(unit, scope), 1) for unit in units]),
+    "copies": lambda scope, n, of, body: Copies(term(n, scope), term(body, scope), scope.place(n)),
+    "new": _new,
+    "conditional": _conditional,
+    "ternary": _conditional,
+    "receipt": lambda scope, *children: receipts.receipt(scope, *children),
+    "contract": lambda scope, *children: receipts.contract(scope, *children),
+    "select": lambda scope, *children: receipts.select(scope, *children),
+    "match": _match,
+    "after": lambda scope, word, delay, body: After(term(delay, scope), term(body, scope), scope.place(word)),
+    "product": lambda scope, header, body: _loop(scope, "par", header, body),
+    "comprehension": lambda scope, body, word, header: _loop(scope, "list", header, body),
+    "send": lambda scope, name, bang, args: Send(term(name, scope), terms(args, scope), bang == "!!"),
+    "disj": lambda scope, *operands: _logical(scope, operands, TRUE),
+    "conj": lambda scope, *operands: _logical(scope, operands, FALSE),
+    "not_": lambda scope, operand: Op("not", (term(operand, scope),), scope.place(operand)),
+    "minus": lambda scope, operand: Op("negate", (term(operand, scope),), scope.place(operand)),
+    "tuple": lambda scope, first, rest: Tuple((term(first, scope), *terms(rest, scope))),
+    "list": _list,
+    "empty": lambda scope, bracket: NIL if bracket == "{" else (),
+    "index": _index,
+    "call": _call,
+    "outer": _misplaced("`=` refers to an outer variable in a pattern; here, leave it out"),
+    "in_": _misplaced("in(...) is a formula; use it in a key, a pattern or holds(...)"),
+    "arg": _misplaced("`&` joins binds, or the channels of comm(...) and in(...); for logic, write `and`"),
+}
+_RULES |= dict.fromkeys(("block", "quote", "drop", "parens", "phrase"), _inner)
+_RULES |= dict.fromkeys(("compare", "sum", "term", "power"), _operators)

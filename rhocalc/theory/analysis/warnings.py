@@ -1,0 +1,216 @@
+"""What is admissible but surely unmeant. A warning is given only where it is certain to be true."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator
+from itertools import islice, product
+from math import inf
+from typing import NamedTuple
+
+from rhocalc.calculus.expressions import Op, probes
+from rhocalc.calculus.printing import brief, channel_text, shortened
+from rhocalc.calculus.processes import Send
+from rhocalc.calculus.receipts import Arm, Receipt
+from rhocalc.calculus.terms import Name, Term, is_closed
+from rhocalc.errors import Place
+from rhocalc.logic.formulae import ANYTHING, And, Equal, Formula, Items, Not, Or
+from rhocalc.logic.index import ChannelIndex
+from rhocalc.logic.spatial import Comm, Out, Redex
+from rhocalc.theory.admissibility import unsatisfiable
+from rhocalc.theory.keys import statements
+from rhocalc.theory.analysis.survey import UNKNOWN, Survey, is_known
+from rhocalc.theory.theory import Theory
+
+_NAMED = 4  # channels in one warning
+_MOST_OF_A_KIND = 10
+_GROUPS_TRIED = 50
+Arity = int | None  # None is any
+
+
+class Remark(NamedTuple):
+    message: str
+    place: Place | None = None
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}" if self.place else self.message
+
+
+def warnings(theory: Theory, survey: Survey, used: Collection[str]) -> list[str]:
+    """`used` has every identifier that the source refers to."""
+    kinds = (
+        _mute_receipts(theory, survey),
+        _faults(survey),
+        (Remark(f"no redex can satisfy the key {key.name}", key.place) for key in unsatisfiable(theory)),
+        _Traffic(theory, survey).remarks(),
+        (
+            Remark(f"the {'trace' if table.is_trace else 'weight'} {name} is never used", table.place)
+            for name, table in theory.tables.items()
+            if name not in used
+        ),
+    )
+    found: list[str] = []
+    for kind in kinds:
+        remarks = list(dict.fromkeys(kind))
+        found += map(str, remarks[:_MOST_OF_A_KIND])
+        if len(remarks) > _MOST_OF_A_KIND:
+            found[-1] += f" (and {len(remarks) - _MOST_OF_A_KIND:,} more warnings of this kind)"
+    return found
+
+
+def _faults(survey: Survey) -> Iterator[Remark]:
+    first: dict[Place | None, Remark] = {}
+    for receipt in survey.receipts:
+        for _, body in receipt.arms:
+            if type(body) is Op and body.name == "fail" and is_closed(body):
+                message = f"a run will stop with an error if this receipt's body is reached: {body.args[0]}"
+                first.setdefault(body.place, Remark(message, body.place or receipt.place))
+    yield from first.values()
+
+
+def _mute_receipts(theory: Theory, survey: Survey) -> Iterator[Remark]:
+    if theory.default is None or theory.default.price != 0:
+        return
+    sizes = {key.formula.sizes() for key in theory.keys if key.formula}
+    mute: dict[Place | None, list[Receipt]] = {}
+    for receipt in survey.receipts:
+        if receipt.arms and not any(_may_be_claimed(arm, theory, survey, sizes) for arm in receipt.arms):
+            mute.setdefault(receipt.place, []).append(receipt)
+    for place, receipts in mute.items():
+        first = receipts[0]
+        others = f" (and {len(receipts) - 1:,} more from this line)" * (len(receipts) > 1)
+        message = f"only the zero-rate default claims this receipt, so it never fires: {brief(first)}{others}"
+        if any(len(arm.binds) > 1 or arm.is_wide for arm in first.arms):
+            message += ". A single-channel key never claims a join; write comm(M & N) or comm(N...)"
+        yield Remark(message, place)
+
+
+def _may_be_claimed(arm: Arm, theory: Theory, survey: Survey, sizes: set[tuple[int, float]]) -> bool:
+    if not all(is_closed(bind.threshold) for bind in arm.binds):
+        return True
+    parts = 1 + sum(bind.threshold or 1 for bind in arm.binds)
+    if not any(least <= parts <= most for least, most in sizes):
+        return False
+    if not all(is_known(survey.channel(bind.channel)) for bind in arm.binds):
+        return True
+    known = Arm(tuple([bind._replace(channel=survey.channel(bind.channel)) for bind in arm.binds]), arm.body)
+    choices = product(*(islice(bind.subsets(), _GROUPS_TRIED) for bind in known.binds))
+    for choice in islice(choices, _GROUPS_TRIED):
+        binds = sum(choice, ())
+        redex = Redex(Arm(binds, arm.body), False, [Send(bind.channel) for bind in binds])
+        for key in theory.rivals([bind.channel for bind in binds]):
+            assert key.formula
+            least, most = key.formula.sizes()
+            if least <= parts <= most and (not _reads_only_channels(key.formula) or key.bindings(redex)):
+                return True
+    if known.groups <= _GROUPS_TRIED:
+        return False
+    rivals = theory.rivals([channel for bind in known.binds for channel in survey.channels(bind)])
+    return any(key.formula and key.formula.sizes()[1] in (parts, inf) for key in rivals)
+
+
+def _reads_only_channels(formula: Formula) -> bool:
+    if type(formula) in (And, Or, Not):
+        return all(map(_reads_only_channels, formula.children()))
+    return type(formula) is Comm and formula.values is None
+
+
+def _namespace(channel: Term) -> Formula:
+    if is_known(channel):
+        return Equal(channel)
+    return ANYTHING if channel is UNKNOWN else Items(tuple(map(_namespace, channel)))
+
+
+class _Ends:
+    """The arities at one end, sending or receiving, of each channel."""
+
+    def __init__(self, ends: Iterable[tuple[Term, Arity]], passed: set[Name]) -> None:
+        self._passed = passed
+        self._known: dict[Term, set[Arity]] = {}
+        self._computed = ChannelIndex[tuple[Term, Arity]]()
+        for channel, arity in dict.fromkeys(ends):
+            if is_known(channel):
+                self._known.setdefault(channel, set()).add(arity)
+            else:
+                self._computed.add(_namespace(channel), (channel, arity))
+
+    def on(self, channel: Term) -> set[Arity]:
+        found = self._known.get(channel, set())
+        if not self._computed:
+            return found
+        is_hidden = type(channel) is Name and channel not in self._passed
+        return found | {arity for _, arity in self._computed.near(channel) if not is_hidden}
+
+
+class _Traffic:
+    def __init__(self, theory: Theory, survey: Survey) -> None:
+        self.theory = theory
+        self.survey = survey
+        # An equation may take any message on its sides, as a cost takes empty ones.
+        exchanged = Survey(Theory(equations=theory.equations), 0).sends
+        costs = [(survey.channel(cost.channel), 0) for key in theory.all_keys for cost in key.costs]
+        self.binds = [*self._binds(survey.receipts)]
+        takers = [
+            (channel, arity) for channel, arity, _ in (*self.binds, *self._binds(survey.quoted_receipts))
+        ]
+        self.taken = _Ends(
+            [*takers, *costs, *((sent.channel, sent.arity) for sent in exchanged)], survey.passed
+        )
+        self.sent = _Ends(((sent.channel, sent.arity) for sent in survey.sends), survey.passed)
+        watched = [*_watched(theory), *(_namespace(channel) for channel, _ in costs)]
+        self.watched = ChannelIndex((namespace, True) for namespace in watched)
+
+    def _binds(self, receipts: list[Receipt]) -> Iterator[tuple[Term, Arity, Place | None]]:
+        for receipt in receipts:
+            for bind in (bind for arm in receipt.arms for bind in arm.binds):
+                arity = None if bind.patterns is None else len(bind.patterns)
+                yield from ((channel, arity, receipt.place) for channel in self.survey.channels(bind))
+
+    def remarks(self) -> Iterator[Remark]:
+        unsent: dict[Place | None, dict[Term, None]] = {}
+        mismatched: dict[Term, Remark] = {}
+        for channel, arity, place in self.binds:
+            if not is_known(channel):
+                continue
+            sent = self.sent.on(channel)
+            if not sent:
+                unsent.setdefault(place, {})[channel] = None
+            elif arity is not None and arity not in sent and channel not in mismatched:
+                message = f"this receipt takes {_values({arity})}, but its messages carry {_values(sent)}"
+                mismatched[channel] = Remark(f"arity mismatch on {_listing([channel])}: {message}", place)
+        unread: dict[Term, None] = {}
+        for channel, arity, _, is_quoted in self.survey.sends:
+            if is_quoted or not is_known(channel):
+                continue
+            taken = self.taken.on(channel)
+            if not (taken or self.watched.near(channel) or self.theory.rivals([channel], leak=True)):
+                unread[channel] = None
+            elif taken and arity not in taken and None not in taken and channel not in mismatched:
+                message = f"a message carries {_values({arity})}, but its receipts take {_values(taken)}"
+                mismatched[channel] = Remark(f"arity mismatch on {_listing([channel])}: {message}")
+        if unread:
+            yield Remark(f"only ever sent on, and never received, leaked or observed: {_listing(unread)}")
+        for place, channels in unsent.items():
+            yield Remark(f"only ever received on, and never sent on: {_listing(channels)}", place)
+        yield from mismatched.values()
+
+
+def _watched(theory: Theory) -> Iterator[Formula]:
+    """The namespaces that an observable, a rate, an update or a blocking capacity looks at."""
+    yield from (capacity.namespace for capacity in theory.capacities if not capacity.drops)
+    readers = [one.value for one in theory.observables]
+    readers += [term for key in theory.keys_and_ats for term in (key.price, *statements(key.update))]
+    for probe in probes(tuple(readers)):
+        if probe.kind in ("count", "payloads"):
+            yield probe.args[0]
+        elif probe.kind == "holds":
+            yield from (part.channel for part in probe.args[0].walk() if type(part) is Out)
+
+
+def _values(arities: set[Arity]) -> str:
+    counts = sorted(arity for arity in arities if arity is not None)
+    return f"{' or '.join(map(str, counts))} value{'s' * (counts != [1])}"
+
+
+def _listing(channels: Collection[Term]) -> str:
+    named = ", ".join(shortened(channel_text(channel), 40) for channel in islice(channels, _NAMED))
+    return named + f" and {len(channels) - _NAMED:,} more" * (len(channels) > _NAMED)
