@@ -10,17 +10,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 import rhocalc
-from rhocalc.report.plots import canvas, network_drawing
 from rhocalc.api.dataset import dataset
 from rhocalc.formats.event_log import event_file
+from rhocalc.report.plots import canvas, network_drawing
 from rhocalc.report.plots.run_plots import overview
 from rhocalc.report.recording import Recording
 from rhocalc.report.text.tables import write_csv
 from rhocalc.report.wiring import wiring
-from rhocalc.simulate.storage import saved_states
-from rhocalc.simulate.run.batch import Hooks
 from rhocalc.simulate.ensemble.simulator import Simulator
+from rhocalc.simulate.run.batch import Hooks
 from rhocalc.simulate.run.experiment import experiment
+from rhocalc.simulate.storage import saved_states
 
 SPIKING = Path(__file__).parent / "models" / "spiking.rho"
 EACH_NEURON = "observe inbox[i in range(n)] = count(@[*net, _, i]);"

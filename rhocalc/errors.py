@@ -1,7 +1,5 @@
 """The one root exception, and the place in a source file that it points at."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple

@@ -1,7 +1,5 @@
 """What `check` finds: the verdict on the keys, what each claims at the start, warnings and finiteness."""
 
-from __future__ import annotations
-
 import io
 from collections.abc import Iterator
 from itertools import islice, zip_longest
@@ -13,19 +11,19 @@ from rhocalc import limits
 from rhocalc.calculus.expressions import If, Loop, Op, Probe, suspended
 from rhocalc.calculus.printing import brief, shortened
 from rhocalc.calculus.terms import FALSE, READY, TRUE, Budget, Term, is_dynamic
+from rhocalc.engine.kernels.pools import current
 from rhocalc.engine.network.breakdown import describe, factors, multiplicity
 from rhocalc.engine.network.network import Network
-from rhocalc.engine.kernels.pools import current
 from rhocalc.engine.network.pricing import label
 from rhocalc.report.text.tables import figure, table
 from rhocalc.syntax.program import Program
 from rhocalc.theory.admissibility import Problem, decide
 from rhocalc.theory.analysis.finiteness import finiteness
+from rhocalc.theory.analysis.survey import Survey
+from rhocalc.theory.analysis.warnings import warnings
 from rhocalc.theory.keys import Key
 from rhocalc.theory.rates import is_op
-from rhocalc.theory.analysis.survey import Survey
 from rhocalc.theory.theory import Theory
-from rhocalc.theory.analysis.warnings import warnings
 
 if TYPE_CHECKING:
     from rich.console import Console, RenderableType

@@ -1,7 +1,5 @@
 """Results as an xarray Dataset."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Mapping, Sequence
 from itertools import product
@@ -11,14 +9,14 @@ import numpy as np
 import xarray as xr
 from attrs import evolve
 
-from rhocalc.interrupts import Interrupted
 from rhocalc.engine.observables.frame import Column
 from rhocalc.formats.event_log import EventTable
+from rhocalc.interrupts import Interrupted
 from rhocalc.report.recording import RECORDED, Recording
-from rhocalc.simulate.run.batch import Hooks
-from rhocalc.simulate.ensemble.simulator import Simulator
-from rhocalc.simulate.run.experiment import Experiment
 from rhocalc.simulate.ensemble.results import Heading, Label, Results
+from rhocalc.simulate.ensemble.simulator import Simulator
+from rhocalc.simulate.run.batch import Hooks
+from rhocalc.simulate.run.experiment import Experiment
 from rhocalc.simulate.run.trajectory import STOPS
 from rhocalc.theory.theory import Observable
 

@@ -1,7 +1,5 @@
 """What `model.explore()` gives: the chain over the reachable configurations, and answers about it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
@@ -11,8 +9,8 @@ import numpy as np
 
 from rhocalc import limits
 from rhocalc.calculus.printing import indexed, show
-from rhocalc.exact.queries.answers import answer
 from rhocalc.exact.chain import Progress, Vector
+from rhocalc.exact.queries.answers import answer
 from rhocalc.exact.queries.labelling import values
 from rhocalc.exact.queries.parsing import Query, read_query
 from rhocalc.exact.solvers.solver import Solver

@@ -1,7 +1,5 @@
 """A model, and all that can be asked of it. Each method imports what it needs, to keep start-up short."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -112,9 +110,9 @@ class Model:
     ) -> xr.Dataset:
         """Run every combination of some params' values, into one labelled dataset."""
         from rhocalc.api.sweep import completed
-        from rhocalc.simulate.run.experiment import experiment
         from rhocalc.simulate.ensemble.grid import Grid
         from rhocalc.simulate.ensemble.sweep import Sweep
+        from rhocalc.simulate.run.experiment import experiment
 
         work = Sweep(
             Grid(self.program, grid), experiment(until, steps, points, runs, rng, average_from), keep

@@ -1,7 +1,5 @@
 """What `model.quantum()` gives: the Lindblad equation of a model, and answers about it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
@@ -10,17 +8,17 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from rhocalc.api.exploration import Exploration
 from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import indexed
 from rhocalc.errors import RhoError
 from rhocalc.exact.chain import Progress
 from rhocalc.quantum import lindblad
 from rhocalc.quantum.construction import Construction
+from rhocalc.quantum.expectations import Course, Diagonals, counts_events
 from rhocalc.quantum.long_time import long_time
 from rhocalc.quantum.operators import Array, Sparse
 from rhocalc.quantum.trajectories import sample
-from rhocalc.api.expectations import Course, Diagonals, counts_events
-from rhocalc.api.exploration import Exploration
 from rhocalc.simulate.run.experiment import Experiment, experiment
 from rhocalc.syntax.program import Program
 from rhocalc.theory.theory import Observable

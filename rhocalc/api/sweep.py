@@ -1,7 +1,5 @@
 """A sweep as one dataset."""
 
-from __future__ import annotations
-
 import os
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -9,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import xarray as xr
 
-from rhocalc.interrupts import Interrupted
 from rhocalc.api.dataset import gridded
-from rhocalc.simulate.ensemble.sweep_store import Store
+from rhocalc.interrupts import Interrupted
 from rhocalc.simulate.ensemble.sweep import Sweep
+from rhocalc.simulate.ensemble.sweep_store import Store
 
 if TYPE_CHECKING:
     from distributed import Client

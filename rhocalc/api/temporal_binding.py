@@ -1,7 +1,5 @@
 """Temporal binding from Python. The rule is theories/temporal_binding.rho: this only sends it ticks."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Hashable
 from itertools import product
@@ -11,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rhocalc import limits
+from rhocalc.api.model import load
 from rhocalc.calculus.terms import Term
 from rhocalc.calculus.values import as_float, whole
-from rhocalc.errors import RhoError, suggestion
-from rhocalc.api.model import load
 from rhocalc.engine.network.network import Network
+from rhocalc.errors import RhoError, suggestion
 from rhocalc.simulate.run.trajectory import Listener, Run
 from rhocalc.syntax.elaboration.scope import PROCESS
 

@@ -1,7 +1,5 @@
 """Terms that wait for their variables: substitution evaluates each as soon as it is closed."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 

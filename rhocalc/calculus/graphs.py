@@ -1,7 +1,5 @@
 """Directed graphs as values."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Callable, Iterable
 from functools import lru_cache

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 N = TypeVar("N", bound=Hashable)
 T = TypeVar("T")
@@ -10,7 +10,7 @@ T = TypeVar("T")
 _MARKED = -3
 
 
-def components(held: Iterable[tuple[T, Collection[N]]]) -> list[list[T]]:
+def components[T, N: Hashable](held: Iterable[tuple[T, Collection[N]]]) -> list[list[T]]:
     """Things, grouped by the names that they share, in order of first appearance."""
     leader: dict[N, N] = {}
 
@@ -30,7 +30,7 @@ def components(held: Iterable[tuple[T, Collection[N]]]) -> list[list[T]]:
     return list(groups.values())
 
 
-class Labelling(Generic[N, T]):
+class Labelling[N: Hashable, T]:
     """`form` gives some parts of a structure, in no order, under a colouring of the names that they hold.
 
     Hashes steer the search, so a canonical value differs between processes and is only for comparing.

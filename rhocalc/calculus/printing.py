@@ -1,7 +1,5 @@
 """Terms as source text that parses back to them."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from decimal import Context, Decimal

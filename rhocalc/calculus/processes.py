@@ -1,7 +1,5 @@
 """Messages, parallel composition, restriction and delay. Their constructors keep them in normal form."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain

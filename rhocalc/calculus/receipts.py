@@ -1,7 +1,5 @@
 """Receipts. Alternatives, choice and thresholds are all a multiset of arms, each a group with its body."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from itertools import combinations, product

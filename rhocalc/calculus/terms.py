@@ -4,11 +4,9 @@ A name and the process that it quotes are one object, so `@` and `*` leave no tr
 source has its own `Var`, so substitution cannot capture.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, cast
 from weakref import WeakValueDictionary
 
 from rhocalc import limits
@@ -17,9 +15,9 @@ if TYPE_CHECKING:
     from rhocalc.calculus.printing import Printer
 
 # A number (int, Fraction, float or complex), a string, a closed list (a Python tuple), or a Node.
-Term: TypeAlias = Any
-Env: TypeAlias = dict["Node", Any]
-Naming: TypeAlias = dict["Node", Any]
+type Term = Any
+type Env = dict["Node", Any]
+type Naming = dict["Node", Any]
 
 SAMPLE = 8
 NOTHING: frozenset[Node] = frozenset()

@@ -1,7 +1,5 @@
 """Numbers, strings, lists and tuples, and the functions on them."""
 
-from __future__ import annotations
-
 import cmath
 import math
 import operator

@@ -1,7 +1,5 @@
 """What the commands share: their first options, loading the model, and how they answer."""
 
-from __future__ import annotations
-
 import json
 import math
 import sys
@@ -12,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from rhocalc import limits
-from rhocalc.errors import RhoError
 from rhocalc.api.model import Model, load
+from rhocalc.errors import RhoError
 from rhocalc.syntax.program import Written
 
 if TYPE_CHECKING:

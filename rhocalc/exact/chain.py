@@ -1,7 +1,5 @@
 """A continuous-time Markov chain as flat arrays, and what the solvers say about it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple

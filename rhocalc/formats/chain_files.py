@@ -1,7 +1,5 @@
 """A chain as a file, in the format that its suffix names."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Callable, Iterator

@@ -1,7 +1,5 @@
 """Every event of some runs, streamed to a file or gathered for a dataset."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json
@@ -19,10 +17,10 @@ from rhocalc.calculus.printing import brief
 from rhocalc.calculus.processes import parallel
 from rhocalc.calculus.receipts import Receipt
 from rhocalc.calculus.values import Subset
-from rhocalc.files import replacing
-from rhocalc.engine.observables.frame import Column
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.reactions import Reaction
+from rhocalc.engine.observables.frame import Column
+from rhocalc.files import replacing
 from rhocalc.report.neurons import Neurons
 from rhocalc.report.text.tables import EVENT_SUFFIXES, cell
 from rhocalc.simulate.run.batch import EventSink

@@ -1,7 +1,5 @@
 """Graphs from files: edge lists as spreadsheets save them, and GraphML."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Iterable, Iterator
@@ -14,8 +12,8 @@ from rhocalc.calculus.graphs import Edge, Graph
 from rhocalc.calculus.terms import Term, truth
 from rhocalc.calculus.values import numeral
 from rhocalc.errors import Kind, Place, RhoError, Source
-from rhocalc.syntax.python_values import from_networkx
 from rhocalc.syntax.parser import read_source
+from rhocalc.syntax.python_values import from_networkx
 
 HEADER_WITHIN = 50  # rows
 _ENDS = ("source", "target")

@@ -1,7 +1,5 @@
 """Formulae over values, and the connectives. Each class's `matches` is its meaning."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from math import inf
 from typing import Any

@@ -1,7 +1,7 @@
 """Finding the few formulae that might match a channel, among many, by their ground parts."""
 
 from collections.abc import Iterable, Iterator
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from rhocalc.calculus.terms import Term, is_closed
 from rhocalc.logic.formulae import ANYTHING, And, Equal, Formula, Items, Or
@@ -11,7 +11,7 @@ T = TypeVar("T")
 Path = tuple[int, ...]
 
 
-class ChannelIndex(Generic[T]):
+class ChannelIndex[T]:
     def __init__(self, entries: Iterable[tuple[Formula, T]] = ()) -> None:
         self._shapes: dict[tuple[Path, ...], dict[tuple[Term, ...], list[T]]] = {}
         for namespace, item in entries:

@@ -1,7 +1,5 @@
 """Formulae over processes: messages, receipts, redexes and separation."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import product

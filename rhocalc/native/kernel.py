@@ -27,13 +27,13 @@ _ENGINES: list[object] = []  # code lives only as long as its engine
 _CHECKSUM = hashlib.sha256().digest_size
 
 
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Let compiled code call this function. It may use numbers, structs, `math` and other kernels."""
     KERNELS[function] = False
     return function
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """A kernel that is small or hot enough to be copied into each caller."""
     KERNELS[function] = True
     return function
@@ -82,7 +82,7 @@ def machine_code(function: Callable[..., Any], source: str, what: str) -> int:
                 cache_folder().mkdir(parents=True, exist_ok=True)
                 with replacing(_cache_file(function, source)) as scratch:
                     scratch.write_bytes(hashlib.sha256(code).digest() + code)
-            except (OSError, RhoError):
+            except OSError, RhoError:
                 advice = "so the next run will compile again; set RHOCALC_CACHE to another folder"
                 print(f"rhocalc: {cache_folder()} cannot be written, {advice}", file=sys.stderr)
         engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), target_machine())

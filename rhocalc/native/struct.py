@@ -20,7 +20,7 @@ class Struct(ctypes.Structure):
 
     scalars: ClassVar[dict[str, type]]
     arrays: ClassVar[dict[str, tuple[str, str]]]
-    nested: ClassVar[dict[str, type["Struct"]]]
+    nested: ClassVar[dict[str, type[Struct]]]
     moves: ClassVar[bool] = True  # whether its arrays may be replaced or grow after the first call
     _layout: ClassVar[Layout]
     _offset: ClassVar[int]
@@ -65,7 +65,7 @@ def _address(buffer: Any, field: tuple[str, tuple[str, str]]) -> int:
 S = TypeVar("S", bound=Struct)
 
 
-def struct(cls: type[S]) -> type[S]:
+def struct[S: Struct](cls: type[S]) -> type[S]:
     hints = {n: h for n, h in get_type_hints(cls, include_extras=True).items() if n in cls.__annotations__}
     cls.scalars = {name: hint for name, hint in hints.items() if hint in (int, float)}
     cls.arrays = {name: hint.__metadata__ for name, hint in hints.items() if hasattr(hint, "__metadata__")}

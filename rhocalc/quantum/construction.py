@@ -1,7 +1,5 @@
 """A model's Hamiltonian and jump operators, on the configurations that rewrites and equations reach."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """What a firing does: its net change to the term, with the old and new value of each weight it changes."""
 
-from __future__ import annotations
-
 from array import array
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The density matrix on a grid of times."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 
 import numpy as np

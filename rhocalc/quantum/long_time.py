@@ -4,8 +4,6 @@ Both are the projection of the initial state on the null space of the Lindbladia
 multiples of A are ever added to the state, so each closed class and dark state keeps its right weight.
 """
 
-from __future__ import annotations
-
 import numpy as np
 from attrs import frozen
 from scipy import sparse

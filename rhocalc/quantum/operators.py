@@ -1,7 +1,5 @@
 """The Hamiltonian and the jump operators of a Lindblad equation, on a numbered basis."""
 
-from __future__ import annotations
-
 from functools import cached_property
 from typing import Any
 

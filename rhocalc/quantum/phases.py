@@ -1,7 +1,5 @@
 """The phase of a key's amplitude, which may depend on its indices, on weights and on counts."""
 
-from __future__ import annotations
-
 import cmath
 from collections.abc import Mapping
 

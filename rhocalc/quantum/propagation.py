@@ -1,7 +1,5 @@
 """exp(tA) on a state vector: by Krylov steps, implicit ones if A is stiff, or by squaring if A is small."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, cached_property

@@ -5,8 +5,6 @@ found as pairs of blocks. A Hermitian ρ is held as the real matrix Re ρ + Im �
 and the rest is Im ρ, so one real number for each entry is enough, and lengths are kept.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """Ensembles of quantum-jump trajectories, on threads."""
 
-from __future__ import annotations
-
 import secrets
 import threading
 from collections import deque

@@ -1,7 +1,5 @@
 """Reading any term as neurons: a neuron is the receipts that do one thing, named after what they hear."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator

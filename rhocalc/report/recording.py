@@ -1,7 +1,5 @@
 """What the pictures need of run 0 besides its observables: its spikes and its weights."""
 
-from __future__ import annotations
-
 import random
 from array import array
 from typing import Any
@@ -11,16 +9,16 @@ from attrs import evolve
 from numpy.typing import NDArray
 
 from rhocalc.calculus.expressions import Probe
-from rhocalc.engine.observables.frame import Column
 from rhocalc.engine.network.network import Network
-from rhocalc.engine.observables.cells import watch
 from rhocalc.engine.network.reactions import Reaction
 from rhocalc.engine.network.tables import Address
+from rhocalc.engine.observables.cells import watch
+from rhocalc.engine.observables.frame import Column
 from rhocalc.formats.event_log import ByReaction, Event
-from rhocalc.simulate.run.batch import Batch, Hooks, simulate
-from rhocalc.simulate.ensemble.simulator import Simulator
-from rhocalc.simulate.run.experiment import Experiment
 from rhocalc.simulate.ensemble.results import label_of
+from rhocalc.simulate.ensemble.simulator import Simulator
+from rhocalc.simulate.run.batch import Batch, Hooks, simulate
+from rhocalc.simulate.run.experiment import Experiment
 from rhocalc.theory.theory import Observable
 
 FOLLOWED = 100  # weights whose course is sampled

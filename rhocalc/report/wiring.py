@@ -1,13 +1,11 @@
 """A configuration as a graph: receipts are neurons, and the channels between them are synapses."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice, product
 from statistics import fmean
-from typing import Any, TypeAlias
+from typing import Any
 
 import networkx as nx
 from attrs import Factory, define
@@ -17,18 +15,18 @@ from rhocalc.calculus.printing import channel_text
 from rhocalc.calculus.processes import NIL, Send
 from rhocalc.calculus.receipts import Arm, Bind, Receipt
 from rhocalc.calculus.terms import Term, evaluate
-from rhocalc.errors import RhoError
-from rhocalc.logic.spatial import Redex
+from rhocalc.engine.kernels.factors import through
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import price
 from rhocalc.engine.network.reactions import Reaction
 from rhocalc.engine.network.redexes import bindings, offered
-from rhocalc.engine.kernels.factors import through
 from rhocalc.engine.network.tables import Address, unchained
+from rhocalc.errors import RhoError
+from rhocalc.logic.spatial import Redex
 from rhocalc.report.neurons import Neurons, channel_name, indices_of, natural, outputs, receipts
 from rhocalc.syntax.program import Program
 
-Wiring: TypeAlias = "nx.MultiDiGraph[str]"
+type Wiring = "nx.MultiDiGraph[str]"
 
 _TRIED = 32  # ways to fill a group that are followed, to see where its body sends
 

@@ -1,7 +1,5 @@
 """Why a text does not parse: a habit from elsewhere, a small edit that mends it, or an open bracket."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterator

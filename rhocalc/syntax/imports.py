@@ -1,7 +1,5 @@
 """Finding a model's files, and settling what each global name is when several declare it."""
 
-from __future__ import annotations
-
 import os
 from importlib import resources
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Files to text, and text to a parse tree."""
 
-from __future__ import annotations
-
 import codecs
 import sys
 import unicodedata
@@ -10,7 +8,7 @@ from contextvars import ContextVar
 from functools import cache
 from importlib import resources
 from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 from lark import Lark, Token, Tree, UnexpectedInput
 
@@ -18,7 +16,7 @@ from rhocalc import limits
 from rhocalc.errors import Place, RhoError, Source
 from rhocalc.files import cache_folder
 
-Syntax: TypeAlias = Any  # a lark Tree, or a Token
+type Syntax = Any  # a lark Tree, or a Token
 
 FILES: ContextVar[dict[str, Source]] = ContextVar("files")  # those of the model being elaborated, by path
 

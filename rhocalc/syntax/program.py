@@ -1,7 +1,5 @@
 """A whole source file, with its imports and params, as a theory and a term."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -16,11 +14,11 @@ from rhocalc.calculus.graphs import Graph
 from rhocalc.calculus.processes import NIL
 from rhocalc.calculus.terms import TRUE, Name, Term, evaluate
 from rhocalc.errors import Place, RhoError, Source, placed, suggestion
-from rhocalc.syntax.elaboration import declarations, statements, terms
 from rhocalc.syntax import imports
-from rhocalc.syntax.python_values import from_python
-from rhocalc.syntax.parser import FILES, Syntax, deepest, parse
+from rhocalc.syntax.elaboration import declarations, statements, terms
 from rhocalc.syntax.elaboration.scope import OBSERVABLE, PROCESS, Declared, Lazy, Reading, Scope
+from rhocalc.syntax.parser import FILES, Syntax, deepest, parse
+from rhocalc.syntax.python_values import from_python
 from rhocalc.theory.keys import Key
 from rhocalc.theory.theory import Theory
 

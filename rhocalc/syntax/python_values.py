@@ -1,7 +1,5 @@
 """Python values as terms, and back."""
 
-from __future__ import annotations
-
 import numbers
 from decimal import Decimal
 from fractions import Fraction
@@ -26,7 +24,7 @@ def from_python(value: Any, name: str) -> Term:
             if isinstance(value, complex):
                 return number(value)
             return number(Fraction(str(value) if isinstance(value, float | Decimal) else value))  # type: ignore[arg-type]
-        except (ValueError, OverflowError):
+        except ValueError, OverflowError:
             raise RhoError("model", f"the param {name} must be finite, not {value}") from None
     if isinstance(value, list | range | tuple):
         members = tuple([from_python(item, name) for item in value])

@@ -1,9 +1,7 @@
 """Keys: classes of redexes, each with a price and an update."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from attrs import frozen
 
@@ -45,7 +43,7 @@ class Add(NamedTuple):
     process: Term
 
 
-Statement: TypeAlias = Assign | Local | Each | Branch | Add
+type Statement = Assign | Local | Each | Branch | Add
 
 
 class Cost(NamedTuple):

@@ -1,7 +1,5 @@
 """Which writes keep a weight exact, and which expressions then stand for rationals."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 

@@ -1,7 +1,5 @@
 """The algebra of a key's price: its modulus, its factors, and how it splits over the binds of a threshold."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import reduce
 from typing import NamedTuple

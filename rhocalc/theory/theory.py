@@ -1,7 +1,5 @@
 """A weighted theory: everything that a file declares."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from functools import cached_property
 from math import inf

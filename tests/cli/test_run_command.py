@@ -11,8 +11,8 @@ from xml.etree import ElementTree
 import pytest
 from typer.testing import CliRunner
 
-from rhocalc.cli.main import application
 from rhocalc.cli.commands.sweep import values
+from rhocalc.cli.main import application
 from rhocalc.simulate.ensemble.simulator import Recipe, Simulator
 
 PAIR = "plastic_pair --until 3 --points 4 --seed 1"

@@ -11,8 +11,8 @@ from simulate.stepped_models import PAIR, fingerprint
 from typer.testing import CliRunner
 
 import rhocalc
-from rhocalc.cli.prompt.commands import COMMANDS, Commands
 from rhocalc.cli.main import application
+from rhocalc.cli.prompt.commands import COMMANDS, Commands
 from rhocalc.files import cache_folder
 
 

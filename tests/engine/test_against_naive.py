@@ -10,13 +10,13 @@ from naive.rewriter import totals
 
 import rhocalc
 from rhocalc.calculus.processes import parallel
-from rhocalc.engine.network import pooling
 from rhocalc.engine.kernels import threshold_groups
-from rhocalc.engine.network.breakdown import multiplicity, present
 from rhocalc.engine.kernels.firing import fire
 from rhocalc.engine.kernels.machine import FIRED, NEEDS_PRODUCTS
-from rhocalc.engine.network.network import Network
 from rhocalc.engine.kernels.pools import current
+from rhocalc.engine.network import pooling
+from rhocalc.engine.network.breakdown import multiplicity, present
+from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.species import reached, tied
 
 STEPS = 4

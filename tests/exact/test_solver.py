@@ -6,8 +6,8 @@ import pytest
 from scipy import linalg, sparse, stats
 
 from rhocalc.errors import RhoError
-from rhocalc.exact.solvers import elimination, iteration, transient
 from rhocalc.exact.chain import Chain, silent
+from rhocalc.exact.solvers import elimination, iteration, transient
 from rhocalc.exact.solvers.solver import Solver
 
 

@@ -10,8 +10,8 @@ import pytest
 
 import rhocalc
 from rhocalc.errors import RhoError
-from rhocalc.exact.statespace import expansion, search
 from rhocalc.exact.queries.labelling import values
+from rhocalc.exact.statespace import expansion, search
 from rhocalc.exact.statespace.packing import MOST_FIELDS
 from rhocalc.exact.statespace.space import StateSpace
 

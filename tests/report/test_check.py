@@ -6,8 +6,8 @@ import pytest
 from typer.testing import CliRunner
 
 import rhocalc
-from rhocalc.cli.main import application
 from rhocalc.api.check import MOST_ROWS
+from rhocalc.cli.main import application
 
 PRICED = """
 channel net, full, energy;

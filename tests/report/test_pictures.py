@@ -1,6 +1,5 @@
 import json
 import re
-from importlib import resources
 from pathlib import Path
 
 import networkx as nx
@@ -10,10 +9,10 @@ from matplotlib.figure import Figure
 
 import rhocalc
 from rhocalc import overview, plot
-from rhocalc.report.plots import network_drawing
-from rhocalc.report import recording
-from rhocalc.report.plots.canvas import save
 from rhocalc.api.dataset import simulated
+from rhocalc.report import recording
+from rhocalc.report.plots import network_drawing
+from rhocalc.report.plots.canvas import save
 from rhocalc.report.wiring import nodes_of, wiring
 from rhocalc.simulate.ensemble.simulator import Simulator
 from rhocalc.simulate.run.experiment import experiment

@@ -11,11 +11,11 @@ import xarray as xr
 
 import rhocalc
 from rhocalc.api.dataset import simulated
-from rhocalc.simulate.ensemble.simulator import Recipe, Simulator
-from rhocalc.simulate.run.experiment import experiment
 from rhocalc.simulate.ensemble.grid import Grid
-from rhocalc.simulate.ensemble.sweep_store import Store
+from rhocalc.simulate.ensemble.simulator import Recipe, Simulator
 from rhocalc.simulate.ensemble.sweep import Sweep
+from rhocalc.simulate.ensemble.sweep_store import Store
+from rhocalc.simulate.run.experiment import experiment
 
 DECAY = """
 channel a; param k = 1; param n = 20;

@@ -14,15 +14,15 @@ from distributed import Client, LocalCluster
 from typer.testing import CliRunner
 
 import rhocalc
-from rhocalc.cli.main import application
 from rhocalc.api.sweep import swept
+from rhocalc.cli.main import application
 from rhocalc.simulate.ensemble import workers
-from rhocalc.simulate.run.batch import Hooks
-from rhocalc.simulate.ensemble.simulator import Simulator
-from rhocalc.simulate.run.experiment import experiment
 from rhocalc.simulate.ensemble.grid import Grid
 from rhocalc.simulate.ensemble.results import Moments
+from rhocalc.simulate.ensemble.simulator import Simulator
 from rhocalc.simulate.ensemble.sweep import Sweep
+from rhocalc.simulate.run.batch import Hooks
+from rhocalc.simulate.run.experiment import experiment
 
 # Each step makes a new term, so its network is never closed.
 WALK = """

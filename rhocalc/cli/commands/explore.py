@@ -21,8 +21,8 @@ def explore(
     as_json: Json = False,
 ) -> None:
     """Build the chain over the reachable configurations."""
-    from rhocalc.formats.chain_files import writer
     from rhocalc.api.exploration import Exploration
+    from rhocalc.formats.chain_files import writer
 
     with answering(as_json):
         for path in out or ():

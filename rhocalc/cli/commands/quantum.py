@@ -1,7 +1,5 @@
 """`rhocalc quantum`."""
 
-from __future__ import annotations
-
 import math
 from enum import StrEnum
 from itertools import chain
@@ -25,7 +23,7 @@ from rhocalc.cli.common import (
 from rhocalc.cli.outputs import Out, Plot, Points, Until, check_outputs
 
 if TYPE_CHECKING:
-    from rhocalc.api.expectations import Course
+    from rhocalc.quantum.expectations import Course
 
 _SETTLES = {
     False: "the state settles",
@@ -66,8 +64,8 @@ def quantum(
     """Evolve the complex instance, in which withheld equations are a Hamiltonian."""
     import numpy as np
 
-    from rhocalc.report.plots import canvas
     from rhocalc.api.quantum import QuantumModel
+    from rhocalc.report.plots import canvas
     from rhocalc.report.text.tables import write_rows
     from rhocalc.simulate.run.experiment import experiment
 

@@ -1,7 +1,5 @@
 """`rhocalc run`."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
@@ -26,8 +24,8 @@ from rhocalc.cli.outputs import AverageFrom, Out, Plot, Points, Runs, Scheduler,
 
 if TYPE_CHECKING:
     from rhocalc.report.recording import Recording
-    from rhocalc.simulate.ensemble.simulator import Simulator
     from rhocalc.simulate.ensemble.results import Results
+    from rhocalc.simulate.ensemble.simulator import Simulator
 
 
 class Panel(StrEnum):
@@ -66,8 +64,8 @@ def run(
     """Simulate the chain."""
     from rhocalc.report.plots import canvas
     from rhocalc.report.text.tables import EVENT_SUFFIXES, write_csv
-    from rhocalc.simulate.run.batch import Hooks
     from rhocalc.simulate.ensemble.simulator import Simulator
+    from rhocalc.simulate.run.batch import Hooks
     from rhocalc.simulate.run.experiment import experiment
 
     for clashes, why in (
@@ -137,8 +135,8 @@ def _recording(simulator: Simulator, panels: list[Panel]) -> Recording:
 
 
 def _plot(path: Path, results: Results, recording: Recording, kinds: list[Any]) -> None:
-    from rhocalc.report.plots.canvas import blank_figure, save
     from rhocalc.api.dataset import dataset
+    from rhocalc.report.plots.canvas import blank_figure, save
     from rhocalc.report.plots.run_plots import overview
 
     save(overview(dataset(results).assign_coords(recording.coords()), kinds, blank_figure()), path)

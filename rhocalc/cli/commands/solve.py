@@ -24,8 +24,8 @@ def solve(
         program = open_model(file, params).admitted
         with stages() as progress:
             if symbolic is None:
-                from rhocalc.exact.queries.parsing import read_query
                 from rhocalc.api.exploration import Exploration
+                from rhocalc.exact.queries.parsing import read_query
 
                 read = [read_query(program, query) for query in queries]
                 chain = Exploration.of(program, max_states, progress)

@@ -1,7 +1,5 @@
 """`rhocalc sweep`."""
 
-from __future__ import annotations
-
 import re
 import sys
 from collections.abc import Iterator
@@ -11,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from rhocalc.api.model import load
 from rhocalc.cli.common import (
     File,
     Jobs,
@@ -26,7 +25,6 @@ from rhocalc.cli.common import (
 from rhocalc.cli.outputs import AverageFrom, Out, Plot, Points, Runs, Scheduler, Steps, Until, check_outputs
 from rhocalc.errors import RhoError
 from rhocalc.files import cache_folder
-from rhocalc.api.model import load
 from rhocalc.syntax.program import Written
 
 if TYPE_CHECKING:
@@ -62,9 +60,9 @@ def sweep(
     from rhocalc.report.text import summary
     from rhocalc.report.text.tables import write_rows
     from rhocalc.simulate.ensemble.cluster import connected
-    from rhocalc.simulate.run.experiment import experiment
     from rhocalc.simulate.ensemble.grid import Grid
     from rhocalc.simulate.ensemble.sweep import Sweep
+    from rhocalc.simulate.run.experiment import experiment
 
     given = {name: values(name, text) for name, text in assignments(params).items()}
     axes = {name: own for name, own in given.items() if len(own) > 1} or given
@@ -88,8 +86,8 @@ def sweep(
         if out and not work.interrupted:
             write_rows(out, work.rows())
         if plot and not work.interrupted:
-            from rhocalc.report.plots.run_plots import overview
             from rhocalc.api.sweep import swept
+            from rhocalc.report.plots.run_plots import overview
 
             canvas.save(overview(swept(work), figure=canvas.blank_figure()), plot)
         if as_json:

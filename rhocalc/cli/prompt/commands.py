@@ -1,7 +1,5 @@
 """The stepper's commands. Each turns one line into a call of `Stepper`."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from fractions import Fraction
@@ -11,8 +9,8 @@ from typing import NamedTuple
 from rhocalc.calculus.terms import Term
 from rhocalc.calculus.values import as_float, whole, wrong
 from rhocalc.errors import RhoError, suggestion
-from rhocalc.simulate.stepper.search import Route
 from rhocalc.simulate.stepper.display import Answer, Sheet, Shown, figure
+from rhocalc.simulate.stepper.search import Route
 from rhocalc.simulate.stepper.stepper import Stepper
 from rhocalc.syntax.python_values import to_python
 

@@ -1,7 +1,5 @@
 """Tab at the stepper's prompt: commands, then the model's own names, or files."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter, WordCompleter
@@ -9,8 +7,8 @@ from prompt_toolkit.document import Document
 
 from rhocalc.calculus.expressions import BUILTINS
 from rhocalc.cli.prompt.commands import COMMANDS
+from rhocalc.syntax.elaboration.readings import FUNCTIONS
 from rhocalc.syntax.program import Program
-from rhocalc.syntax.elaboration.probes import FUNCTIONS
 
 
 class Completions(Completer):

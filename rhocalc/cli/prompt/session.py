@@ -1,15 +1,13 @@
 """Where the stepper's commands come from: a person at a terminal, or a script."""
 
-from __future__ import annotations
-
 import io
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from rhocalc.cli.prompt.commands import Commands
 from rhocalc.cli.common import console, print_json
+from rhocalc.cli.prompt.commands import Commands
 from rhocalc.errors import RhoError
 from rhocalc.files import cache_folder
 from rhocalc.simulate.stepper.changes import Change

@@ -2,8 +2,8 @@
 
 import math
 
-from rhocalc.native.kernel import inline
 from rhocalc.engine.kernels.machine import Machine
+from rhocalc.native.kernel import inline
 
 # Floats that stand for rationals are equal if they agree this closely, relative to their size.
 TOLERANCE = 2.0**-44

@@ -5,8 +5,6 @@ becomes an *operand*, which Python works out for each reaction. So the source de
 theory, and nothing that a user wrote appears in it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce

@@ -1,7 +1,5 @@
 """A theory's rates and updates as one generated function, which the kernel calls through a pointer."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 import textwrap
@@ -12,13 +10,13 @@ from typing import Any, NamedTuple
 from rhocalc.calculus.expressions import probes
 from rhocalc.calculus.terms import Term, is_dynamic
 from rhocalc.calculus.values import REALS
-from rhocalc.logic.index import ChannelIndex
-from rhocalc.native.kernel import KERNELS, cached, machine_code
-from rhocalc.native.primitives import ROUTINE
 from rhocalc.engine.codegen import arithmetic
 from rhocalc.engine.codegen.lowering import Block, Lowering, prepared
 from rhocalc.engine.kernels.machine import Machine
 from rhocalc.engine.kernels.timers import schedule
+from rhocalc.logic.index import ChannelIndex
+from rhocalc.native.kernel import KERNELS, cached, machine_code
+from rhocalc.native.primitives import ROUTINE
 from rhocalc.theory.keys import Key, assignments
 from rhocalc.theory.lattice import inexact_tables, locals_of
 from rhocalc.theory.rates import Split, apart, is_monomial, rate_of, split

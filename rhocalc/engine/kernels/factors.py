@@ -2,9 +2,9 @@
 
 import math
 
+from rhocalc.engine.kernels.machine import ASK, AT_LEAST, AT_MOST, END, RATE, TIMES, Machine
 from rhocalc.native.kernel import inline
 from rhocalc.native.primitives import invoke
-from rhocalc.engine.kernels.machine import ASK, AT_LEAST, AT_MOST, END, RATE, TIMES, Machine
 
 
 @inline

@@ -1,9 +1,5 @@
 """Kernels: one step, which rewrites the term, pays the cost and runs the update."""
 
-from rhocalc.limits import COUNT
-from rhocalc.native.kernel import inline, kernel
-from rhocalc.native.primitives import invoke
-from rhocalc.native.struct import Ints
 from rhocalc.engine.kernels.machine import (
     ASSUME,
     BODY,
@@ -26,6 +22,10 @@ from rhocalc.engine.kernels.machine import (
 from rhocalc.engine.kernels.propensity import refresh
 from rhocalc.engine.kernels.threshold_groups import pick
 from rhocalc.engine.kernels.timers import schedule
+from rhocalc.limits import COUNT
+from rhocalc.native.kernel import inline, kernel
+from rhocalc.native.primitives import invoke
+from rhocalc.native.struct import Ints
 
 
 @inline

@@ -6,10 +6,10 @@ reaction. The pool's whole propensity stands in the main tree, at the leaf of it
 A pool's operands are a header and its members. Their sums are a binary heap of floats in `pooled`.
 """
 
+from rhocalc.engine.kernels.factors import through
+from rhocalc.engine.kernels.machine import Machine
 from rhocalc.native.kernel import inline, kernel
 from rhocalc.native.random import uniform
-from rhocalc.engine.kernels.machine import Machine
-from rhocalc.engine.kernels.factors import through
 
 SHARED_STEPS, HEAP, ROOM, MEMBERS = range(4)
 

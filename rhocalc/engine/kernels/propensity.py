@@ -2,12 +2,12 @@
 
 import math
 
-from rhocalc.native.kernel import inline, kernel
+from rhocalc.engine.kernels.factors import through
 from rhocalc.engine.kernels.machine import Machine
 from rhocalc.engine.kernels.pools import first_member, pool_of, resum
-from rhocalc.engine.kernels.factors import through
-from rhocalc.engine.kernels.threshold_groups import threshold_propensity
 from rhocalc.engine.kernels.sum_tree import mark, put
+from rhocalc.engine.kernels.threshold_groups import threshold_propensity
+from rhocalc.native.kernel import inline, kernel
 
 
 @inline

@@ -8,12 +8,12 @@ leaves the chain exact whatever the size of a quantum. That size changes when th
 import math
 from array import array
 
+from rhocalc.engine.kernels.machine import ROOT, Machine
+from rhocalc.engine.kernels.pools import draw, pool_of
 from rhocalc.native.kernel import inline, kernel
 from rhocalc.native.primitives import pattern, prefetch, word
 from rhocalc.native.random import after_next, bits, scaled, uniform
 from rhocalc.native.struct import Longs
-from rhocalc.engine.kernels.machine import ROOT, Machine
-from rhocalc.engine.kernels.pools import draw, pool_of
 
 FEW_REACTIONS = 64  # with no more than these, every sum is exact as a float too
 BAND = 36  # the total may move by so many powers of two

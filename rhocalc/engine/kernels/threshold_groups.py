@@ -11,10 +11,10 @@ A member is a species with a message on the channel: (next, cell, steps, first c
 
 import math
 
+from rhocalc.engine.kernels.factors import through
+from rhocalc.engine.kernels.machine import ONE, Machine
 from rhocalc.native.kernel import inline, kernel
 from rhocalc.native.random import uniform
-from rhocalc.engine.kernels.machine import ONE, Machine
-from rhocalc.engine.kernels.factors import through
 
 STAMP, SIZE, CANDIDATES, SUMS, FACTORS, GATES, HEADER = range(7)
 COUNT, WEIGHT, TERM, MEMBERS, SKIP_STEPS, WEIGHT_STEPS, TERM_STEPS, WIDTH = range(8)

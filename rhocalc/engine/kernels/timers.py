@@ -1,8 +1,8 @@
 """Kernels: the heap of pending `after`s and `at`s, by time and then by the order of scheduling."""
 
+from rhocalc.engine.kernels.machine import Machine
 from rhocalc.native.kernel import inline, kernel
 from rhocalc.native.struct import Floats
-from rhocalc.engine.kernels.machine import Machine
 
 # An `at` goes before any `after` of its time, and what it adds goes before the next `at`.
 FIRST_AT = -(2**52)

@@ -1,7 +1,5 @@
 """A propensity taken apart, for people: rate x geometry x multiplicity x funding x capacity."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,11 +7,11 @@ from typing import NamedTuple
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.processes import parallel
 from rhocalc.calculus.receipts import Receipt
+from rhocalc.engine.kernels.factors import through
 from rhocalc.engine.kernels.machine import AT_LEAST, AT_MOST
 from rhocalc.engine.kernels.pools import current
 from rhocalc.engine.network.pricing import price
 from rhocalc.engine.network.redexes import offered
-from rhocalc.engine.kernels.factors import through
 from rhocalc.engine.network.tables import Step, Tables, unchained
 
 

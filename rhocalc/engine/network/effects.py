@@ -1,22 +1,20 @@
 """Resolving a reaction or an arrival: writing down its whole effect for the kernel."""
 
-from __future__ import annotations
-
 from array import array
 
 from rhocalc.calculus.processes import NIL
 from rhocalc.calculus.terms import READY, Budget, Env, Term
-from rhocalc.errors import RhoError
-from rhocalc.engine.network.growth import reinstall
+from rhocalc.engine.codegen.routine import Entry
 from rhocalc.engine.kernels.machine import CALL, PICK, UNRESOLVED
+from rhocalc.engine.network.growth import reinstall
 from rhocalc.engine.network.operands import Binder, Bound
 from rhocalc.engine.network.pricing import binder, env_of, is_tied, label, supplies, watchers
 from rhocalc.engine.network.products import Outcome
 from rhocalc.engine.network.reactions import Reaction
 from rhocalc.engine.network.redexes import bindings, fixed_binds
-from rhocalc.engine.codegen.routine import Entry
 from rhocalc.engine.network.species import contents, intern
 from rhocalc.engine.network.tables import Step, Tables, is_private
+from rhocalc.errors import RhoError
 from rhocalc.theory.theory import Intervention
 
 

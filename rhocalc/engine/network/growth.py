@@ -1,7 +1,5 @@
 """Growing the network: each new species brings its reactions."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection
 from math import prod
@@ -13,16 +11,22 @@ from rhocalc.calculus.processes import New, Send
 from rhocalc.calculus.receipts import Arm, Receipt
 from rhocalc.calculus.terms import TRUE, Term
 from rhocalc.calculus.values import NeedsGroups
-from rhocalc.errors import RhoError
-from rhocalc.logic.formulae import Anything, Capture
-from rhocalc.logic.spatial import Redex
+from rhocalc.engine.kernels.sum_tree import make_room
 from rhocalc.engine.network.pricing import add_reaction, binder, env_of, install, label, supplies
 from rhocalc.engine.network.reactions import Reaction
 from rhocalc.engine.network.redexes import fillings, fixed_binds
 from rhocalc.engine.network.species import inside
 from rhocalc.engine.network.tables import Tables, is_private, unchained
-from rhocalc.engine.network.thresholds import Threshold, classify, disentangled, enrol_threshold, install_threshold
-from rhocalc.engine.kernels.sum_tree import make_room
+from rhocalc.engine.network.thresholds import (
+    Threshold,
+    classify,
+    disentangled,
+    enrol_threshold,
+    install_threshold,
+)
+from rhocalc.errors import RhoError
+from rhocalc.logic.formulae import Anything, Capture
+from rhocalc.logic.spatial import Redex
 from rhocalc.theory.keys import Key
 
 _CHEAP_GROUPS = 2000

@@ -1,7 +1,5 @@
 """The reaction network of a model, in one configuration."""
 
-from __future__ import annotations
-
 import math
 from array import array
 from collections.abc import Iterable
@@ -13,23 +11,23 @@ from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.processes import parallel
 from rhocalc.calculus.receipts import Receipt
 from rhocalc.calculus.terms import Term
-from rhocalc.errors import RhoError
+from rhocalc.engine.codegen.routine import Routine
 from rhocalc.engine.kernels import timers
-from rhocalc.engine.network.effects import resolve, resolve_arrival
-from rhocalc.engine.network.breakdown import factors
 from rhocalc.engine.kernels.firing import ready
-from rhocalc.engine.network.growth import grow, match
 from rhocalc.engine.kernels.machine import FIRST_KEY, MINTED, NEEDS_PRODUCTS, ROOT, TIMER, UNRESOLVED
-from rhocalc.engine.observables.cells import watch
-from rhocalc.engine.network.pooling import dissolve, unpooled
 from rhocalc.engine.kernels.pools import pool_of
+from rhocalc.engine.kernels.propensity import propensity, settle
+from rhocalc.engine.kernels.sum_tree import is_ready, take_marked
+from rhocalc.engine.network.breakdown import factors
+from rhocalc.engine.network.effects import resolve, resolve_arrival
+from rhocalc.engine.network.growth import grow, match
+from rhocalc.engine.network.pooling import dissolve, unpooled
 from rhocalc.engine.network.pricing import label
 from rhocalc.engine.network.products import Outcome
-from rhocalc.engine.kernels.propensity import propensity, settle
-from rhocalc.engine.codegen.routine import Routine
 from rhocalc.engine.network.species import UNMEASURED, heft, inside, intern, with_tallies
 from rhocalc.engine.network.tables import Address, Tables
-from rhocalc.engine.kernels.sum_tree import is_ready, take_marked
+from rhocalc.engine.observables.cells import watch
+from rhocalc.errors import RhoError
 from rhocalc.theory.keys import assignments
 from rhocalc.theory.theory import Intervention, Theory
 
@@ -143,7 +141,7 @@ class Network(Tables):
                         arrival += 1
                         if type(self.arrivals[arrival - 1]) is not Intervention:
                             resolve_arrival(self, arrival - 1)
-                except (RhoError, RecursionError):
+                except RhoError, RecursionError:
                     budget -= 100  # it is raised again if it ever happens
                 for cell in self.unmatched:  # terms that keep growing would be slow to build, and to save
                     budget -= max(0, heft(self.meaning[cell]) - heftiest) // 50

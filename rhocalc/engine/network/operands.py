@@ -1,18 +1,16 @@
 """Working out, for one reaction, the cells that its rate and its update refer to."""
 
-from __future__ import annotations
-
 from attrs import Factory, define
 
 from rhocalc.calculus.expressions import If, Probe
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import READY, SAMPLE, TRUE, Env, Term, is_dynamic, substitute
 from rhocalc.calculus.values import NeedsGroups, Subset, as_float, boolean, items
-from rhocalc.errors import RhoError
 from rhocalc.engine.codegen.lowering import Block, Operand, Write
-from rhocalc.engine.kernels.machine import RATE, TIMES, UNUSED
 from rhocalc.engine.codegen.routine import Rate
+from rhocalc.engine.kernels.machine import RATE, TIMES, UNUSED
 from rhocalc.engine.network.tables import Step, Tables, is_private
+from rhocalc.errors import RhoError
 from rhocalc.theory.lattice import denominator_of
 
 

@@ -1,14 +1,12 @@
 """Which reactions go into pools. That follows from their order alone, so a rebuilt network has the same."""
 
-from __future__ import annotations
-
 from array import array
 from collections import Counter
 
 from rhocalc.engine.kernels.machine import RATE, TIMES
 from rhocalc.engine.kernels.pools import HEAP, MEMBERS, ROOM, first_member, pool_of, shared
-from rhocalc.engine.network.tables import Pool, Step, Tables
 from rhocalc.engine.kernels.sum_tree import FEW_REACTIONS
+from rhocalc.engine.network.tables import Pool, Step, Tables
 
 CROWD = 16  # reactions that have a factor before later ones share it
 

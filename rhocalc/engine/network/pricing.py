@@ -1,7 +1,5 @@
 """A reaction's propensity, as factors for the kernel: rate x geometry x multiplicity x funding."""
 
-from __future__ import annotations
-
 import math
 from array import array
 
@@ -10,14 +8,14 @@ from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import READY, Budget, Env, Term, substitute
 from rhocalc.calculus.values import whole
-from rhocalc.errors import RhoError
+from rhocalc.engine.codegen.routine import Rate
 from rhocalc.engine.kernels.machine import ASK, AT_LEAST, FIRST_KEY, ONE, TIMES, UNRESOLVED, UNUSED
 from rhocalc.engine.network.operands import Binder
 from rhocalc.engine.network.pooling import enrol, own_reads, pool_steps
 from rhocalc.engine.network.reactions import Reaction
-from rhocalc.engine.codegen.routine import Rate
 from rhocalc.engine.network.species import contents, intern
 from rhocalc.engine.network.tables import Step, Tables, is_private
+from rhocalc.errors import RhoError
 
 CLOSED: Step = (AT_LEAST, UNUSED, ONE)
 _UNPRICED = array("i", (ONE, ONE, ONE, 0))

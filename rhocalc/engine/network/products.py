@@ -1,7 +1,5 @@
 """What a firing, or an arrival, leaves behind: its products, worked out when they are first needed."""
 
-from __future__ import annotations
-
 from math import inf
 from typing import Literal
 
@@ -25,11 +23,11 @@ from rhocalc.calculus.terms import (
     substitute,
 )
 from rhocalc.calculus.values import as_float, wrong
-from rhocalc.errors import RhoError
 from rhocalc.engine.kernels.machine import ASSUME, AT_MOST, BODY, DROP, LARGE, MINTED, PRINT, TIMER
 from rhocalc.engine.network.pricing import CLOSED
 from rhocalc.engine.network.species import inside, intern, prints, reached, tied, with_tallies
 from rhocalc.engine.network.tables import Step, Tables, is_private
+from rhocalc.errors import RhoError
 
 # What becomes of messages beyond a capacity. An arrival cannot be blocked, and the first term must fit.
 Excess = Literal["as declared", "dropped", "refused"]

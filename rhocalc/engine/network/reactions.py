@@ -1,7 +1,5 @@
 """Reactions, and a list that holds millions of them in little room."""
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Iterator
 from typing import Any, NamedTuple

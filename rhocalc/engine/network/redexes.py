@@ -1,7 +1,5 @@
 """Finding the shapes of redex that a new species takes part in."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
@@ -12,10 +10,10 @@ from rhocalc import limits
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.receipts import Arm, Bind, Receipt
 from rhocalc.calculus.terms import Env, Term
-from rhocalc.errors import RhoError
-from rhocalc.logic.formulae import Capture
 from rhocalc.engine.network.species import inside, instance
 from rhocalc.engine.network.tables import Tables, is_private, unchained
+from rhocalc.errors import RhoError
+from rhocalc.logic.formulae import Capture
 
 # The species that a receipt and some messages come from, the message for each bind, and the number of ways.
 Filling = tuple[tuple[int, ...], tuple[Send, ...], float]

@@ -1,7 +1,5 @@
 """Species: the parts of a term that are counted. One is a single part, or a `New` over several."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from math import inf
 
@@ -20,8 +18,8 @@ from rhocalc.calculus.processes import (
     written,
 )
 from rhocalc.calculus.terms import Compound, Name, Private, Term, free_in
-from rhocalc.logic.formulae import Formula
 from rhocalc.engine.network.tables import Feeds, Tables, is_private
+from rhocalc.logic.formulae import Formula
 
 _DEEP, _VAST = 60, 10_000  # levels and nodes of a value, past which it is not measured
 UNMEASURED = limits.COUNT  # the heft of such a value, which is past any budget

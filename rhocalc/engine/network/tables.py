@@ -1,7 +1,5 @@
 """A network's tables: what each cell and reaction of the machine stands for."""
 
-from __future__ import annotations
-
 import copy
 import math
 from array import array
@@ -9,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
 from itertools import chain
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, NamedTuple, Self
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import Probe
@@ -17,9 +15,7 @@ from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import New, Occurrences, written
 from rhocalc.calculus.terms import Compound, Name, Node, Private, Term, evaluate, free_in, subterms
 from rhocalc.calculus.values import as_float, number, wrong
-from rhocalc.errors import RhoError
-from rhocalc.logic.formulae import Formula
-from rhocalc.logic.index import ChannelIndex
+from rhocalc.engine.codegen.routine import Routine
 from rhocalc.engine.kernels.machine import (
     ARRIVED,
     AT_MOST,
@@ -32,15 +28,17 @@ from rhocalc.engine.kernels.machine import (
     Machine,
 )
 from rhocalc.engine.network.reactions import Reactions
-from rhocalc.engine.codegen.routine import Routine
+from rhocalc.errors import RhoError
+from rhocalc.logic.formulae import Formula
+from rhocalc.logic.index import ChannelIndex
 from rhocalc.theory.lattice import denominator_of
 from rhocalc.theory.theory import Intervention, Theory
 
-Step: TypeAlias = tuple[int, int, int]
-Address: TypeAlias = tuple[Any, ...]  # a table's name, then the indices of one entry
+type Step = tuple[int, int, int]
+type Address = tuple[Any, ...]  # a table's name, then the indices of one entry
 # (item..., earlier chain), which grows at no cost and which copies can share. A lone cell may stand bare.
-Chain: TypeAlias = tuple[Any, ...] | int | None
-Feeds: TypeAlias = tuple[tuple[int, int], ...]  # (tally, what one instance of a species adds to it)
+type Chain = tuple[Any, ...] | int | None
+type Feeds = tuple[tuple[int, int], ...]  # (tally, what one instance of a species adds to it)
 
 LARGEST_LATTICE = 2**48
 

@@ -1,7 +1,5 @@
 """Thresholds that are not written out: when that is sound, and their tables for the kernel."""
 
-from __future__ import annotations
-
 from array import array
 from collections import Counter
 from collections.abc import Iterator
@@ -14,9 +12,7 @@ from rhocalc.calculus.processes import New, Send
 from rhocalc.calculus.receipts import Arm, Bind
 from rhocalc.calculus.terms import Env, Term
 from rhocalc.calculus.values import NeedsGroups, Subset, ascending
-from rhocalc.errors import RhoError
-from rhocalc.logic.formulae import ANYTHING, And, Formula, Not, Or
-from rhocalc.logic.spatial import Comm, Redex
+from rhocalc.engine.codegen.routine import UNIT, Rate
 from rhocalc.engine.kernels import threshold_groups
 from rhocalc.engine.kernels.machine import AT_LEAST, AT_MOST, ONE, TIMES, UNUSED
 from rhocalc.engine.network.pooling import enrol, own_reads, pool_steps
@@ -31,9 +27,11 @@ from rhocalc.engine.network.pricing import (
     write_factors,
 )
 from rhocalc.engine.network.redexes import fixed_binds, offered
-from rhocalc.engine.codegen.routine import UNIT, Rate
 from rhocalc.engine.network.species import inside, intern, tied, with_tallies
 from rhocalc.engine.network.tables import Step, Tables, is_private, unchained
+from rhocalc.errors import RhoError
+from rhocalc.logic.formulae import ANYTHING, And, Formula, Not, Or
+from rhocalc.logic.spatial import Comm, Redex
 from rhocalc.theory.keys import Key
 from rhocalc.theory.theory import Theory
 
@@ -196,7 +194,9 @@ def install_threshold(net: Tables, index: int) -> None:
         net.thresholds[index] = threshold = threshold._replace(record=net.operands(header + rows))
     write_factors(net, index, reaction.share * constant * own_geometry, [], {*own_reads(net, index, reads)})
     m.factor[4 * index + 3] = -threshold.record
-    m.scratch.extend([0] * ((count + 1) * (threshold_groups.GATHERED + 2 * threshold.size + 2) - len(m.scratch)))
+    m.scratch.extend(
+        [0] * ((count + 1) * (threshold_groups.GATHERED + 2 * threshold.size + 2) - len(m.scratch))
+    )
     m.picked.extend([0] * (count - len(m.picked)))
     net.room_to_take()
 

@@ -1,18 +1,16 @@
 """Watching: which cells follow each probe."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.terms import is_closed
+from rhocalc.engine.kernels.machine import FIRST_KEY
+from rhocalc.engine.network.tables import Tables
 from rhocalc.errors import RhoError, placed
 from rhocalc.logic.formulae import ANYTHING, And, Formula, Items, Modal, Not, Or
 from rhocalc.logic.index import ChannelIndex
 from rhocalc.logic.spatial import In, Out, Separation
-from rhocalc.engine.kernels.machine import FIRST_KEY
-from rhocalc.engine.network.tables import Tables
 
 
 def watch(net: Tables, probe: Probe) -> None:

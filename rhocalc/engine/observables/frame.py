@@ -1,11 +1,9 @@
 """The values of an observable over many configurations at once."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,19 +12,19 @@ from rhocalc.calculus.expressions import If, Op, Probe, probes
 from rhocalc.calculus.processes import Send, parallel
 from rhocalc.calculus.terms import FALSE, STATE, TRUE, Term, evaluate, is_dynamic, truth
 from rhocalc.calculus.values import REALS, Undefined, as_float, ascending, number
+from rhocalc.engine.codegen.arithmetic import TOLERANCE
+from rhocalc.engine.network.species import inside, opened
+from rhocalc.engine.network.tables import Tables, unchained
+from rhocalc.engine.observables.cells import contained
 from rhocalc.errors import RhoError
 from rhocalc.limits import LIST_LENGTH, within
 from rhocalc.logic.formulae import And, Formula, Modal, Not, Or
 from rhocalc.logic.spatial import Comm, redexes_in
-from rhocalc.engine.codegen.arithmetic import TOLERANCE
-from rhocalc.engine.observables.cells import contained
-from rhocalc.engine.network.species import inside, opened
-from rhocalc.engine.network.tables import Tables, unchained
 from rhocalc.theory.lattice import is_rational
 from rhocalc.theory.rates import is_op
 
-Column: TypeAlias = NDArray[np.float64]
-Mask: TypeAlias = NDArray[np.bool_]
+type Column = NDArray[np.float64]
+type Mask = NDArray[np.bool_]
 
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "+": np.add,

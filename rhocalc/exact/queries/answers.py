@@ -1,7 +1,5 @@
 """Answering a query on a state space."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from rhocalc.errors import RhoError, placed

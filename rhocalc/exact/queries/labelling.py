@@ -1,7 +1,5 @@
 """The value of any observable in every state of a space, whether or not it was named before the search."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,16 +8,16 @@ from numpy.typing import ArrayLike
 from rhocalc import limits
 from rhocalc.calculus.expressions import Probe, probes
 from rhocalc.calculus.terms import Term
+from rhocalc.engine.network.network import Network
+from rhocalc.engine.network.pricing import watchers
+from rhocalc.engine.network.species import inside, intern
+from rhocalc.engine.network.tables import unchained
 from rhocalc.errors import RhoError
 from rhocalc.exact.chain import Vector
 from rhocalc.exact.queries.modalities import ChainFrame
 from rhocalc.exact.statespace.space import StateSpace, require_timeless
 from rhocalc.logic.formulae import ANYTHING
 from rhocalc.logic.spatial import Separation
-from rhocalc.engine.network.network import Network
-from rhocalc.engine.network.pricing import watchers
-from rhocalc.engine.network.species import inside, intern
-from rhocalc.engine.network.tables import unchained
 
 _FEW_SPECIES = 200  # that a redex can be looked for column by column
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rhocalc.engine.network.tables import Tables
+from rhocalc.engine.observables.frame import Frame
 from rhocalc.exact.chain import SLICE, Mask
 from rhocalc.logic.formulae import And, Formula, Modal, Not, Or
 from rhocalc.native.kernel import Native, inline
 from rhocalc.native.struct import Bytes, Ints, Longs, Struct, struct
-from rhocalc.engine.observables.frame import Frame
-from rhocalc.engine.network.tables import Tables
 
 _INTERPRETED = 20_000
 

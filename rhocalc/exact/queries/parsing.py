@@ -1,7 +1,5 @@
 """Reading a query: PRISM's notation around the model's own expressions."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Iterator
@@ -13,8 +11,8 @@ from rhocalc.calculus.terms import TRUE, Term, is_closed
 from rhocalc.calculus.values import as_float, real, wrong
 from rhocalc.errors import Kind, Place, RhoError, Source, placed
 from rhocalc.exact.queries.labelling import readings
-from rhocalc.syntax.program import Program
 from rhocalc.syntax.elaboration.scope import CONSTANT, OBSERVABLE, Reading
+from rhocalc.syntax.program import Program
 
 Form = Literal["until", "always", "long_run", "instantaneous", "cumulative", "reward_until"]
 

@@ -26,8 +26,8 @@ class Blocks:
 
     def correction(self, shape: Vector, residual: Vector) -> Vector:
         """For each state, the multiple of `shape` to add so that no block gains or loses mass."""
-        flows = np.bincount(self.pairs, shape[self.sources] * self.rates, self.count**2).astype(float)
-        flows = flows.reshape(self.count, self.count)
+        sums = np.bincount(self.pairs, shape[self.sources] * self.rates, self.count**2).astype(float)
+        flows = sums.reshape(self.count, self.count)
         np.fill_diagonal(flows, 0)
         leaving = flows.sum(axis=1)
         system = np.diag(leaving) - flows.T

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rhocalc.exact.solvers.aggregation import Blocks
 from rhocalc.exact.chain import NEGLIGIBLE, ROUNDOFF, SLICE, Chain, Estimate, Progress, Vector
+from rhocalc.exact.solvers.aggregation import Blocks
 from rhocalc.native.kernel import Native, inline
 from rhocalc.native.struct import Floats, Ints, Longs, Struct, struct
 

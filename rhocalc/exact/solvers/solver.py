@@ -1,7 +1,5 @@
 """Every query on a chain, from masks and rewards over its states, to a relative tolerance."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -10,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rhocalc.errors import RhoError
-from rhocalc.exact.solvers.absorption import settle
 from rhocalc.exact.chain import NEGLIGIBLE, ROUNDOFF, Chain, Estimate, Mask, Progress, Vector, silent
+from rhocalc.exact.solvers.absorption import settle
 from rhocalc.exact.solvers.components import Components, components
 from rhocalc.exact.solvers.transient import evolve
 

@@ -3,8 +3,8 @@
 import numpy as np
 
 from rhocalc.errors import RhoError
-from rhocalc.exact.solvers import elimination, iteration
 from rhocalc.exact.chain import ROUNDOFF, Chain, Estimate, Progress
+from rhocalc.exact.solvers import elimination, iteration
 
 MAX_WORK = 1e11  # transitions visited by iteration
 

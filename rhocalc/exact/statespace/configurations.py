@@ -1,7 +1,5 @@
 """Reading packed states: one configuration at a time, or one quantity down all of them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
@@ -11,10 +9,10 @@ from numpy.typing import NDArray
 from rhocalc.calculus.printing import brief, indexed, show
 from rhocalc.calculus.processes import parallel
 from rhocalc.calculus.terms import Term
+from rhocalc.engine.network.tables import Address, Tables
 from rhocalc.exact.chain import Vector
 from rhocalc.exact.statespace.numbering import rows_of
 from rhocalc.exact.statespace.packing import TAIL, Packing, codes, decode, node_cell, node_code, node_next
-from rhocalc.engine.network.tables import Address, Tables
 
 Numbers = NDArray[np.int64]
 

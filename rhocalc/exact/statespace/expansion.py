@@ -2,6 +2,9 @@
 
 import math
 
+from rhocalc.engine.kernels.firing import ready, rewrite
+from rhocalc.engine.kernels.machine import FIRED, NOT_FINITE, TOO_MANY, Machine
+from rhocalc.engine.kernels.propensity import propensity
 from rhocalc.exact.statespace.numbering import FULL, number, prefetch_row, tag_of
 from rhocalc.exact.statespace.packing import (
     MOST_FIELDS,
@@ -17,9 +20,6 @@ from rhocalc.exact.statespace.packing import (
 from rhocalc.native.kernel import Native, inline, kernel
 from rhocalc.native.primitives import prefetch, word
 from rhocalc.native.struct import Bytes, Floats, Ints, Longs, Struct, struct
-from rhocalc.engine.kernels.firing import ready, rewrite
-from rhocalc.engine.kernels.machine import FIRED, NOT_FINITE, TOO_MANY, Machine
-from rhocalc.engine.kernels.propensity import propensity
 
 # Why the kernel returns. It then stands before a state, with that state loaded, and can start on it again.
 PAUSED, ATTEND, BAD_UPDATE, OVERFLOW, WIDEN, STATES_FULL, NODES_FULL, LEVELS_FULL = range(8)

@@ -1,16 +1,14 @@
 """What to say when a search passes a limit: which part of the configuration keeps growing."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np
 
 from rhocalc.calculus.printing import brief, indexed
 from rhocalc.calculus.processes import Send
+from rhocalc.engine.network.tables import Tables
 from rhocalc.errors import RhoError
 from rhocalc.exact.statespace.configurations import Configurations
-from rhocalc.engine.network.tables import Tables
 
 _SAMPLE = 1000
 

@@ -9,7 +9,16 @@ from array import array
 
 import numpy as np
 
-from rhocalc.exact.statespace.numbering import FULL, Numbering, enlarge, number, numbering, reshape, rows_of, tag_of
+from rhocalc.exact.statespace.numbering import (
+    FULL,
+    Numbering,
+    enlarge,
+    number,
+    numbering,
+    reshape,
+    rows_of,
+    tag_of,
+)
 from rhocalc.native.kernel import inline, kernel
 from rhocalc.native.primitives import word
 from rhocalc.native.struct import Bytes, Floats, Ints, Longs, Struct, Words, struct

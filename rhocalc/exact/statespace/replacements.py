@@ -1,13 +1,11 @@
 """Reactions that replace one part of a term by another, as an equation does in each direction."""
 
-from __future__ import annotations
-
 from math import inf
 
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import Term
-from rhocalc.engine.network.growth import NO_KEY, grow
 from rhocalc.engine.kernels.machine import AT_LEAST, AT_MOST
+from rhocalc.engine.network.growth import NO_KEY, grow
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import CLOSED, add_reaction, write_factors
 from rhocalc.engine.network.products import Outcome

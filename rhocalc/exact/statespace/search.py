@@ -1,7 +1,5 @@
 """The breadth-first search: Python's side, which grows the network and the packing as the kernel asks."""
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,20 +8,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rhocalc import limits
-from rhocalc.errors import RhoError
-from rhocalc.exact.statespace import expansion
-from rhocalc.exact.chain import Mask, Vector
-from rhocalc.exact.statespace.configurations import Configurations
-from rhocalc.exact.statespace.expansion import EXPAND, GROUP, STAMPS, Expansion
-from rhocalc.exact.statespace.overflow import too_large
-from rhocalc.exact.statespace.numbering import enlarge
-from rhocalc.exact.statespace.packing import enlarge_levels, packing, widen
-from rhocalc.interrupts import deferred_interrupt
-from rhocalc.engine.network.effects import update_of
 from rhocalc.engine.kernels.firing import ready
 from rhocalc.engine.kernels.machine import ASSUME, NEEDS_PRODUCTS, ONE, UNRESOLVED
+from rhocalc.engine.network.effects import update_of
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import label
+from rhocalc.errors import RhoError
+from rhocalc.exact.chain import Mask, Vector
+from rhocalc.exact.statespace import expansion
+from rhocalc.exact.statespace.configurations import Configurations
+from rhocalc.exact.statespace.expansion import EXPAND, GROUP, STAMPS, Expansion
+from rhocalc.exact.statespace.numbering import enlarge
+from rhocalc.exact.statespace.overflow import too_large
+from rhocalc.exact.statespace.packing import enlarge_levels, packing, widen
+from rhocalc.interrupts import deferred_interrupt
 
 MAX_SPECIES = 150_000  # each costs Python's time, and far more memory than a state
 _ROWS, _EDGES = 1 << 15, 1 << 16  # of a batch, which should stay in the cache

@@ -1,7 +1,5 @@
 """The reachable configurations of a model, and the chain over them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -12,13 +10,13 @@ from rhocalc import limits
 from rhocalc.calculus.expressions import Probe, probes
 from rhocalc.calculus.processes import After
 from rhocalc.calculus.terms import Term, subterms
+from rhocalc.engine.network.network import Network
 from rhocalc.errors import Place, RhoError
 from rhocalc.exact.chain import Chain, Mask, Progress, Vector, silent
-from rhocalc.exact.statespace.overflow import too_large
 from rhocalc.exact.statespace.numbering import MOST_ROWS
+from rhocalc.exact.statespace.overflow import too_large
 from rhocalc.exact.statespace.replacements import add_replacement
 from rhocalc.exact.statespace.search import Search
-from rhocalc.engine.network.network import Network
 from rhocalc.theory.theory import Theory
 
 MAX_STATES = 20_000_000

@@ -4,8 +4,6 @@ A comparison that involves a symbol is decided at the params' present values, an
 is derived then holds wherever all the notes do.
 """
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Iterable
 from fractions import Fraction
@@ -98,7 +96,7 @@ class Algebra:
                 return self._extreme([args[0], -args[0]], False) if args[0].is_real else abs(args[0])
             if name == "index" and args[1].is_Integer and args[1] >= 0:
                 return args[0][args[1]]
-        except (TypeError, ValueError, AttributeError, IndexError):
+        except TypeError, ValueError, AttributeError, IndexError:
             pass  # ill-typed, or undefined at the params' values
         raise RhoError(
             "model", f"{brief(term)} has no closed form in these symbols", getattr(term, "place", None)

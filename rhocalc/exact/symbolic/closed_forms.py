@@ -1,7 +1,5 @@
 """Answering queries with sympy expressions in some of a model's params."""
 
-from __future__ import annotations
-
 import builtins
 import keyword
 import math
@@ -17,16 +15,16 @@ from rhocalc import limits
 from rhocalc.calculus.expressions import Probe, probes
 from rhocalc.calculus.terms import STATE, Term, Var, evaluate, free_in, truth
 from rhocalc.calculus.values import Undefined, real
-from rhocalc.errors import Place, RhoError, placed
-from rhocalc.exact.symbolic.algebra import simplified
-from rhocalc.exact.chain import Progress, Vector, silent
-from rhocalc.exact.queries.modalities import ChainFrame
-from rhocalc.exact.symbolic.parametric import ParametricChain, shapes_the_chain
-from rhocalc.exact.queries.parsing import Part, Query, placed_in, read_query
-from rhocalc.exact.statespace.space import require_finite
-from rhocalc.exact.symbolic.state_reduction import MAX_STATES, SymbolicSolver
 from rhocalc.engine.network.pricing import watchers
 from rhocalc.engine.network.tables import unchained
+from rhocalc.errors import Place, RhoError, placed
+from rhocalc.exact.chain import Progress, Vector, silent
+from rhocalc.exact.queries.modalities import ChainFrame
+from rhocalc.exact.queries.parsing import Part, Query, placed_in, read_query
+from rhocalc.exact.statespace.space import require_finite
+from rhocalc.exact.symbolic.algebra import simplified
+from rhocalc.exact.symbolic.parametric import ParametricChain, shapes_the_chain
+from rhocalc.exact.symbolic.state_reduction import MAX_STATES, SymbolicSolver
 from rhocalc.syntax.program import Program, no_such_param
 
 

@@ -4,8 +4,6 @@ The network supplies the terms: it is built from the theory with every price set
 reaction's propensity there is its number of redexes that are funded and within capacity.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
 from typing import Any, NamedTuple
@@ -19,17 +17,17 @@ from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import STATE, Env, Term, Var, evaluate, is_closed, substitute
 from rhocalc.calculus.values import items
-from rhocalc.errors import Place, RhoError
-from rhocalc.exact.symbolic.algebra import Algebra
-from rhocalc.exact.chain import Progress
 from rhocalc.engine.kernels.firing import ready, rewrite
 from rhocalc.engine.kernels.machine import FIRED
+from rhocalc.engine.kernels.propensity import propensity
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import label
-from rhocalc.engine.kernels.propensity import propensity
 from rhocalc.engine.network.reactions import Reaction
 from rhocalc.engine.network.species import contents, with_tallies
 from rhocalc.engine.network.tables import Address, is_private
+from rhocalc.errors import Place, RhoError
+from rhocalc.exact.chain import Progress
+from rhocalc.exact.symbolic.algebra import Algebra
 from rhocalc.syntax.program import Program
 from rhocalc.theory.keys import Assign, Branch, Each, Local, Statement
 from rhocalc.theory.rates import rate_of

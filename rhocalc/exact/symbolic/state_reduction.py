@@ -1,7 +1,5 @@
 """Closed forms on small chains, by state reduction in a field of rational functions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any

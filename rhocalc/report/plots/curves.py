@@ -1,7 +1,5 @@
 """Observables and weights as curves, with a band for the spread of an ensemble."""
 
-from __future__ import annotations
-
 import math
 from itertools import islice, product
 from typing import Any, NamedTuple
@@ -11,8 +9,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from rhocalc.errors import suggestion
 from rhocalc.engine.observables.frame import Column
+from rhocalc.errors import suggestion
 from rhocalc.report.plots.canvas import literal, name_ticks, titled
 
 NAMED = 10  # more curves than this are drawn as a crowd

@@ -1,7 +1,5 @@
 """Where the nodes of a drawing go."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from typing import Literal

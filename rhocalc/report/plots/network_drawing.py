@@ -1,7 +1,5 @@
 """A network's wiring as a picture, as DOT or as GraphML."""
 
-from __future__ import annotations
-
 import math
 import os
 import random
@@ -12,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 import networkx as nx
 import numpy as np
 
-from rhocalc.files import replacing
 from rhocalc.engine.observables.frame import Column
+from rhocalc.files import replacing
 from rhocalc.report.plots import canvas
 from rhocalc.report.plots.canvas import INK, MUTED, literal
 from rhocalc.report.plots.layout import Layout, places

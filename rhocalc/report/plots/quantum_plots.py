@@ -1,7 +1,5 @@
 """Pictures of the complex instance. The classical shadow is dashed, in the colour of what it shadows."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -9,10 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from rhocalc.quantum.expectations import Course
 from rhocalc.quantum.operators import Array
 from rhocalc.report.plots.canvas import MUTED, axes_or_new, blank_figure, literal, titled
 from rhocalc.report.plots.curves import time_axis
-from rhocalc.api.expectations import Course
 
 if TYPE_CHECKING:
     from rhocalc.api.quantum import Observe, QuantumModel, Spikes

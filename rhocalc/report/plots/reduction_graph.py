@@ -1,7 +1,5 @@
 """The reduction graph of a small chain: as networkx, as DOT and as a picture."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 

@@ -1,7 +1,5 @@
 """Pictures of a run's dataset: spikes, observables and weights."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -15,6 +13,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from rhocalc.errors import suggestion
+from rhocalc.report.neurons import natural
 from rhocalc.report.plots.canvas import INK, MUTED, axes_or_new, name_ticks, titled, weight_colours
 from rhocalc.report.plots.curves import (
     NAMED,
@@ -26,7 +25,6 @@ from rhocalc.report.plots.curves import (
     weights,
     whose,
 )
-from rhocalc.report.neurons import natural
 
 Kind = Literal["raster", "observables", "weights", "matrix", "sweep"]
 

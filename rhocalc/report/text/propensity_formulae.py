@@ -1,7 +1,5 @@
 """Each receipt's propensity as a formula in weights and counts, such as a neuron's sum of w * m."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator
@@ -15,12 +13,12 @@ from rhocalc.calculus.processes import NIL, Send
 from rhocalc.calculus.receipts import Arm, Bind, Receipt
 from rhocalc.calculus.terms import Term, Var, evaluate
 from rhocalc.calculus.values import number
-from rhocalc.errors import RhoError
-from rhocalc.logic.formulae import Equal
-from rhocalc.logic.spatial import Redex
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.redexes import bindings
 from rhocalc.engine.network.species import inside
+from rhocalc.errors import RhoError
+from rhocalc.logic.formulae import Equal
+from rhocalc.logic.spatial import Redex
 from rhocalc.syntax.program import Program
 from rhocalc.theory.rates import is_op, rate_of
 from rhocalc.theory.theory import Theory

@@ -1,7 +1,5 @@
 """The results of a run, for a person at a terminal."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
@@ -16,8 +14,8 @@ from rhocalc.engine.network.breakdown import describe, factors, present
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import label
 from rhocalc.report.text.tables import figure, table
-from rhocalc.simulate.run.event_loop import ABSORBED
 from rhocalc.simulate.ensemble.results import Results
+from rhocalc.simulate.run.event_loop import ABSORBED
 
 if TYPE_CHECKING:
     from rhocalc.simulate.ensemble.sweep import Sweep

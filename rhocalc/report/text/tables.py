@@ -1,7 +1,5 @@
 """Tables and figures for the terminal, and text for CSV and DOT."""
 
-from __future__ import annotations
-
 import csv
 import math
 import os

@@ -1,7 +1,6 @@
 """Tasks on a Dask cluster, which runs again whatever a lost worker held."""
 
 # mypy: allow-untyped-calls
-from __future__ import annotations
 
 import secrets
 import sys

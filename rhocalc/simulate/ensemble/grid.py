@@ -1,7 +1,5 @@
 """The points of a sweep: every combination of some params' values."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import math
@@ -18,8 +16,8 @@ from rhocalc.calculus.graphs import Graph
 from rhocalc.calculus.printing import show
 from rhocalc.errors import Source
 from rhocalc.simulate.ensemble.results import Label, label_of
-from rhocalc.syntax.python_values import from_python
 from rhocalc.syntax.program import Program, Written, no_such_param
+from rhocalc.syntax.python_values import from_python
 
 POINTS = 1_000_000
 _LONGEST_LABEL = 200

@@ -1,7 +1,5 @@
 """Means and deviations that are merged as runs arrive."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What an experiment found. It holds no terms, so it can cross to another process or be stored."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,12 +9,12 @@ from numpy.typing import NDArray
 
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.terms import Term
-from rhocalc.engine.observables.frame import Column
 from rhocalc.engine.kernels.machine import FIRST_KEY
+from rhocalc.engine.observables.frame import Column
+from rhocalc.simulate.ensemble.moments import Moments
 from rhocalc.simulate.run import event_loop
 from rhocalc.simulate.run.batch import Batch
 from rhocalc.simulate.run.experiment import Experiment
-from rhocalc.simulate.ensemble.moments import Moments
 from rhocalc.simulate.run.trajectory import STOPS, Run
 from rhocalc.syntax.python_values import to_python
 from rhocalc.theory.theory import Observable

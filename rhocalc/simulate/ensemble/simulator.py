@@ -1,7 +1,5 @@
 """Running an experiment: its runs in fixed shares, on as many cores or machines as help."""
 
-from __future__ import annotations
-
 import secrets
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -15,13 +13,13 @@ from rhocalc import limits
 from rhocalc.calculus.expressions import Probe, probes
 from rhocalc.calculus.printing import channel_text, indexed
 from rhocalc.calculus.terms import Term
+from rhocalc.engine.network.network import Network
 from rhocalc.errors import Source
 from rhocalc.logic.formulae import ANYTHING, Equal
-from rhocalc.engine.network.network import Network
-from rhocalc.simulate.run.batch import Batch, Hooks, simulate
-from rhocalc.simulate.run.experiment import Experiment
 from rhocalc.simulate.ensemble.results import Heading, Results, Runs
 from rhocalc.simulate.ensemble.workers import Job, Stopping, work_through
+from rhocalc.simulate.run.batch import Batch, Hooks, simulate
+from rhocalc.simulate.run.experiment import Experiment
 from rhocalc.syntax.program import Program, elaborate
 from rhocalc.theory.theory import Observable, Theory
 

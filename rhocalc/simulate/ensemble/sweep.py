@@ -1,7 +1,5 @@
 """One experiment at every point of a grid."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -10,14 +8,14 @@ from attrs import asdict, evolve, frozen
 
 from rhocalc import limits
 from rhocalc.errors import RhoError
-from rhocalc.simulate.run.batch import Hooks
 from rhocalc.simulate.ensemble.cluster import threads
-from rhocalc.simulate.ensemble.simulator import SHARES, Recipe, Simulator, Task, shares
-from rhocalc.simulate.run.experiment import Experiment
 from rhocalc.simulate.ensemble.grid import Grid
 from rhocalc.simulate.ensemble.results import Label, Results
+from rhocalc.simulate.ensemble.simulator import SHARES, Recipe, Simulator, Task, shares
 from rhocalc.simulate.ensemble.sweep_store import Store
 from rhocalc.simulate.ensemble.workers import Job, Stopping, cores, work_through
+from rhocalc.simulate.run.batch import Hooks
+from rhocalc.simulate.run.experiment import Experiment
 
 if TYPE_CHECKING:
     from distributed import Client

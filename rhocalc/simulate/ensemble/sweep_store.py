@@ -1,7 +1,5 @@
 """The finished points of a sweep, in an SQLite file: each is there whole or not at all."""
 
-from __future__ import annotations
-
 import io
 import json
 import sqlite3
@@ -15,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from rhocalc.errors import RhoError
-from rhocalc.simulate.run.experiment import Experiment
 from rhocalc.simulate.ensemble.moments import Moments
 from rhocalc.simulate.ensemble.results import MOMENTS, Heading, Results, Runs
+from rhocalc.simulate.run.experiment import Experiment
 
 _APPLICATION = int.from_bytes(b"rho1")  # marks the file as ours, and the version of its format
 

@@ -1,7 +1,5 @@
 """Getting through a list of tasks: in this thread, helped by threads, by processes or by a cluster."""
 
-from __future__ import annotations
-
 import os
 import signal
 import sys
@@ -12,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from attrs import frozen
 
@@ -32,7 +30,7 @@ _IDLE = 60  # seconds without a task, after which a process exits
 
 
 @frozen
-class Job(Generic[T, R]):
+class Job[T, R]:
     here: Callable[[T, Stopping], R]
     elsewhere: Callable[[T, Stopping], R] | None  # the same, but it can be pickled; None if threads will do
     deliver: Callable[[T, R, bool], None]  # one call at a time; told whether the task was done elsewhere
@@ -40,7 +38,7 @@ class Job(Generic[T, R]):
     rehearsal: T | None = None  # a process is given real tasks only once it has done this one
 
 
-class Agenda(Generic[T, R]):
+class Agenda[T, R]:
     """The tasks that are left, which any thread may take from."""
 
     def __init__(self, job: Job[T, R], tasks: Iterable[T], stop: threading.Event) -> None:
@@ -75,7 +73,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def work_through(
+def work_through[T, R](
     job: Job[T, R],
     tasks: Iterable[T],
     most: int,
@@ -129,7 +127,7 @@ def _affordable() -> int:
     return max(1, min(cores(), os.sysconf("SC_PHYS_PAGES") * 3 // (4 * resident)))
 
 
-def _in_process(agenda: Agenda[T, R]) -> None:
+def _in_process[T, R](agenda: Agenda[T, R]) -> None:
     """Hand tasks to one process. It holds none until it is ready, so a short job never waits for it."""
     if agenda.all_taken.wait(PATIENCE):
         return
@@ -190,5 +188,5 @@ def _enlist(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def _perform(work: Callable[[T, Stopping], R], task: T | None) -> R | None:
+def _perform[T, R](work: Callable[[T, Stopping], R], task: T | None) -> R | None:
     return None if task is None else work(task, lambda: False)

@@ -1,7 +1,5 @@
 """Some consecutive runs of an experiment, as arrays."""
 
-from __future__ import annotations
-
 import math
 from array import array
 from collections.abc import Callable
@@ -12,10 +10,10 @@ from attrs import define
 from numpy.typing import NDArray
 
 from rhocalc import limits
-from rhocalc.errors import RhoError
-from rhocalc.engine.observables.frame import Column, Frame
 from rhocalc.engine.kernels.machine import FIRST_KEY
 from rhocalc.engine.network.network import Network
+from rhocalc.engine.observables.frame import Column, Frame
+from rhocalc.errors import RhoError
 from rhocalc.simulate.run import event_loop
 from rhocalc.simulate.run.experiment import Experiment
 from rhocalc.simulate.run.trajectory import NEVER, Listener, Run

@@ -2,15 +2,15 @@
 
 import math
 
-from rhocalc.native.kernel import Native, inline, kernel
-from rhocalc.native.random import exponential, seed
-from rhocalc.native.struct import Floats, Ints, Longs, Struct, Words, struct
 from rhocalc.engine.kernels.firing import fire, ready
 from rhocalc.engine.kernels.machine import FIRED, FIRST_KEY, PRINTED, ROOT, Machine
 from rhocalc.engine.kernels.pools import current
 from rhocalc.engine.kernels.propensity import settle
-from rhocalc.engine.kernels.timers import AT_SPACING, unschedule
 from rhocalc.engine.kernels.sum_tree import is_ready, select
+from rhocalc.engine.kernels.timers import AT_SPACING, unschedule
+from rhocalc.native.kernel import Native, inline, kernel
+from rhocalc.native.random import exponential, seed
+from rhocalc.native.struct import Floats, Ints, Longs, Struct, Words, struct
 from rhocalc.simulate.run.vector_loop import WORTHWHILE, Small, burst
 
 # Why the kernel returns, besides what a firing reports.

@@ -1,7 +1,5 @@
 """Driving the kernel: supplying what it returns for, and collecting dead species."""
 
-from __future__ import annotations
-
 import math
 import time
 from array import array
@@ -12,16 +10,21 @@ import numpy as np
 from rhocalc import limits
 from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import brief
-from rhocalc.errors import RhoError
-from rhocalc.engine.observables.frame import Column
 from rhocalc.engine.kernels.machine import NEEDS_PRODUCTS, NEEDS_ROOM, PRINTED, TOO_MANY
 from rhocalc.engine.network.network import Configuration, Network
 from rhocalc.engine.network.pricing import label
+from rhocalc.engine.observables.frame import Column
+from rhocalc.errors import RhoError
 from rhocalc.simulate.run import event_loop, vector_loop
 from rhocalc.theory.theory import Intervention
 
 NEVER = 2**62
-STOPS = {event_loop.UNFINISHED: "interrupted", event_loop.UNTIL: "until", event_loop.ABSORBED: "absorbed", event_loop.STEPS: "steps"}
+STOPS = {
+    event_loop.UNFINISHED: "interrupted",
+    event_loop.UNTIL: "until",
+    event_loop.ABSORBED: "absorbed",
+    event_loop.STEPS: "steps",
+}
 _TICK = 0.05  # seconds between returns from the kernel
 _LOG_ROOM = 2**16
 _SLACK = 1024  # species and reactions that a small network may gain before the dead are collected
@@ -91,7 +94,9 @@ class Run:
     def samples(self) -> Column:
         """The rows that wait for the listener."""
         s = self.sampler
-        return np.frombuffer(s.sample, count=s.filled).reshape(-1, event_loop.ROW_HEADER + self.net.machine.columns)
+        return np.frombuffer(s.sample, count=s.filled).reshape(
+            -1, event_loop.ROW_HEADER + self.net.machine.columns
+        )
 
     def checkpoint(self) -> Checkpoint:
         s = self.sampler
@@ -205,7 +210,9 @@ class Run:
             self.listener.flush(self)
             s.filled = s.logged = 0
         if enlarge:
-            s.room = max(min(8 * s.room, 2**19), 2**12, 4 * (event_loop.ROW_HEADER + self.net.machine.columns))
+            s.room = max(
+                min(8 * s.room, 2**19), 2**12, 4 * (event_loop.ROW_HEADER + self.net.machine.columns)
+            )
             s.sample = s.sample if len(s.sample) == s.room else array("d", bytes(8 * s.room))
 
     def _check_progress(self, stalled: tuple[float, int, int]) -> tuple[float, int, int]:

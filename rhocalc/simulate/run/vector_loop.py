@@ -10,14 +10,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rhocalc.native.kernel import inline, kernel
-from rhocalc.native.lanes import Lanes, at_most, ceiling, lane, lanes, load, store
-from rhocalc.native.random import coming, exponential, uniform
-from rhocalc.native.struct import Floats, Ints, Struct, struct
 from rhocalc.engine.kernels.firing import repeat
 from rhocalc.engine.kernels.machine import END, ONE, TIMES, Machine
 from rhocalc.engine.kernels.propensity import settle
 from rhocalc.engine.kernels.sum_tree import FEW_REACTIONS
+from rhocalc.native.kernel import inline, kernel
+from rhocalc.native.lanes import Lanes, at_most, ceiling, lane, lanes, load, store
+from rhocalc.native.random import coming, exponential, uniform
+from rhocalc.native.struct import Floats, Ints, Struct, struct
 
 WORTHWHILE = 32  # events, to repay setting up and writing back
 

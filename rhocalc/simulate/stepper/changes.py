@@ -1,7 +1,5 @@
 """What a move of the stepper did."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -11,13 +9,13 @@ from attrs import Factory, define
 from rhocalc.calculus.printing import brief, indexed, show
 from rhocalc.calculus.terms import Term
 from rhocalc.calculus.values import NeedsGroups
-from rhocalc.errors import RhoError
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import env_of, supplies
 from rhocalc.engine.network.tables import Address
+from rhocalc.errors import RhoError
+from rhocalc.simulate.stepper.display import PAGE, Block, Sheet, Shown, figure, plural
 from rhocalc.simulate.stepper.readings import level
 from rhocalc.simulate.stepper.undo import differing, same_cells
-from rhocalc.simulate.stepper.display import PAGE, Block, Sheet, Shown, figure, plural
 from rhocalc.syntax.python_values import to_python
 
 _STOPS = {

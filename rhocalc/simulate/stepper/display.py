@@ -1,12 +1,10 @@
 """What the stepper shows, laid out once for a terminal, for plain text and for a notebook."""
 
-from __future__ import annotations
-
 import html
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from rhocalc.calculus.printing import brief, show
 from rhocalc.calculus.terms import Term
@@ -28,7 +26,7 @@ class Sheet(NamedTuple):
     rows: Sequence[Sequence[str]]
 
 
-Block: TypeAlias = str | Sheet
+type Block = str | Sheet
 
 
 class Shown:

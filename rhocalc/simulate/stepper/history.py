@@ -1,13 +1,11 @@
 """The moves that led to the stepper's position, and going back through them."""
 
-from __future__ import annotations
-
 from collections import deque
 from typing import NamedTuple
 
 from rhocalc.errors import RhoError
-from rhocalc.simulate.stepper.undo import Mark, Patch, Rewindable
 from rhocalc.simulate.stepper.display import plural
+from rhocalc.simulate.stepper.undo import Mark, Patch, Rewindable
 
 MEMORY = 60_000_000  # words, roughly, beyond which the oldest moves are forgotten
 _NEAR = 1000  # events

@@ -1,7 +1,5 @@
 """The redexes of a configuration, numbered from 1: those that can fire, then those that are blocked."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, overload
@@ -11,15 +9,15 @@ from rhocalc.calculus.printing import brief, channel_text, indexed, shortened
 from rhocalc.calculus.receipts import Receipt
 from rhocalc.calculus.terms import TRUE, Term, substitute
 from rhocalc.calculus.values import NeedsGroups
-from rhocalc.errors import RhoError
-from rhocalc.engine.network.breakdown import factors, multiplicity
 from rhocalc.engine.kernels.machine import AT_MOST
+from rhocalc.engine.network.breakdown import factors, multiplicity
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import env_of, supplies
 from rhocalc.engine.network.reactions import Reaction
 from rhocalc.engine.network.tables import is_private
-from rhocalc.simulate.stepper.readings import value_of
+from rhocalc.errors import RhoError
 from rhocalc.simulate.stepper.display import Answer, Block, Sheet, Shown, figure, paged, plural
+from rhocalc.simulate.stepper.readings import value_of
 from rhocalc.syntax.python_values import to_python
 
 _LONGEST = 100_000  # characters of a receipt or a message

@@ -1,20 +1,18 @@
 """The value of any expression in one configuration, whether or not the network was built to watch it."""
 
-from __future__ import annotations
-
 from rhocalc import limits
 from rhocalc.calculus.expressions import Probe, probes
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import STATE, Term, evaluate, truth
 from rhocalc.calculus.values import Undefined, ascending, boolean, number
-from rhocalc.errors import RhoError
 from rhocalc.engine.codegen.arithmetic import decayed
 from rhocalc.engine.kernels.machine import FIRST_KEY
-from rhocalc.engine.network.network import Network
 from rhocalc.engine.kernels.pools import current
+from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.species import opened
 from rhocalc.engine.network.tables import Address
+from rhocalc.errors import RhoError
 
 
 def value_of(net: Network, term: Term) -> Term:

@@ -1,7 +1,5 @@
 """Running until a condition holds, at the kernel's speed: it overshoots, and then comes back to the event."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from threading import Event
@@ -9,16 +7,16 @@ from threading import Event
 import numpy as np
 
 from rhocalc.calculus.terms import Term
-from rhocalc.errors import RhoError
 from rhocalc.engine.network.breakdown import describe
-from rhocalc.engine.observables.frame import Column
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import label
+from rhocalc.engine.observables.frame import Column
+from rhocalc.errors import RhoError
 from rhocalc.simulate.run import event_loop
 from rhocalc.simulate.run.batch import Rows
+from rhocalc.simulate.run.trajectory import Listener, Run
 from rhocalc.simulate.stepper.changes import Firing
 from rhocalc.simulate.stepper.undo import Rewindable
-from rhocalc.simulate.run.trajectory import Listener, Run
 
 RECENT = 5  # firings that a move names
 _FAR = 1e300  # the kernel records waits only up to a finite time

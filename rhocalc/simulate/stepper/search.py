@@ -1,29 +1,27 @@
 """A shortest sequence of firings that reaches a condition, breadth first, while time stands still."""
 
-from __future__ import annotations
-
 from array import array
 from collections import deque
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from attrs import define
 
 from rhocalc.calculus.expressions import probes
 from rhocalc.calculus.terms import Term
-from rhocalc.errors import RhoError
-from rhocalc.engine.network.breakdown import describe
 from rhocalc.engine.kernels.firing import ready, rewrite
 from rhocalc.engine.kernels.machine import FIRST_KEY, NEEDS_PRODUCTS, NOT_FINITE, TOO_MANY
+from rhocalc.engine.network.breakdown import describe
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import label
+from rhocalc.errors import RhoError
+from rhocalc.simulate.stepper.display import Block, Sheet, Shown, plural
 from rhocalc.simulate.stepper.readings import satisfies
 from rhocalc.simulate.stepper.undo import differing
-from rhocalc.simulate.stepper.display import Block, Sheet, Shown, plural
 
 STATES = 20_000  # the bound, unless another is given
 
-State: TypeAlias = tuple[tuple[int, float], ...]  # the cells that differ from where the search began
+type State = tuple[tuple[int, float], ...]  # the cells that differ from where the search began
 
 
 class Hop(NamedTuple):

@@ -1,7 +1,5 @@
 """One run of a model, moved by hand, with exact undo."""
 
-from __future__ import annotations
-
 import math
 import os
 from collections.abc import Iterator
@@ -16,26 +14,26 @@ from rhocalc.calculus.expressions import Probe, probes
 from rhocalc.calculus.printing import brief, indexed, shortened
 from rhocalc.calculus.terms import Term, is_closed
 from rhocalc.calculus.values import as_float
-from rhocalc.errors import RhoError
-from rhocalc.interrupts import deferred_interrupt
 from rhocalc.engine.kernels.machine import ROOT
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import label
-from rhocalc.simulate.storage import saved_states
-from rhocalc.simulate.stepper import views
-from rhocalc.simulate.stepper.changes import Change, between, charged
+from rhocalc.errors import RhoError
+from rhocalc.interrupts import deferred_interrupt
 from rhocalc.simulate.ensemble.simulator import Simulator
 from rhocalc.simulate.run.experiment import experiment
+from rhocalc.simulate.stepper import views
+from rhocalc.simulate.stepper.changes import Change, between, charged
+from rhocalc.simulate.stepper.display import Answer, Block, Shown, figure, plural
 from rhocalc.simulate.stepper.history import History, Move
 from rhocalc.simulate.stepper.listing import Numbering, Redex, Redexes, explain
 from rhocalc.simulate.stepper.readings import require_counted, satisfies, value_of
-from rhocalc.simulate.stepper.undo import Mark, Rewindable, same_cells
-from rhocalc.simulate.stepper.search import STATES, Hop, Route, search
 from rhocalc.simulate.stepper.run_until import Witness, seek
-from rhocalc.simulate.stepper.display import Answer, Block, Shown, figure, plural
-from rhocalc.syntax.python_values import from_python, to_python
-from rhocalc.syntax.program import Program
+from rhocalc.simulate.stepper.search import STATES, Hop, Route, search
+from rhocalc.simulate.stepper.undo import Mark, Rewindable, same_cells
+from rhocalc.simulate.storage import saved_states
 from rhocalc.syntax.elaboration.scope import PROCESS
+from rhocalc.syntax.program import Program
+from rhocalc.syntax.python_values import from_python, to_python
 from rhocalc.theory.lattice import denominator_of
 
 

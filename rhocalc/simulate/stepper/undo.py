@@ -4,8 +4,6 @@ Networks share their tables until one has to grow. So a move that grew nothing i
 it changed, and any other from the network that it left behind.
 """
 
-from __future__ import annotations
-
 import copy
 from array import array
 from typing import Any, NamedTuple

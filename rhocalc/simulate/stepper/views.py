@@ -1,7 +1,5 @@
 """The stepper's term, weights and history, each a page at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
@@ -9,11 +7,11 @@ from rhocalc.calculus.printing import brief, indexed, show
 from rhocalc.calculus.processes import Send, parallel
 from rhocalc.calculus.terms import Term
 from rhocalc.calculus.values import Undefined
-from rhocalc.errors import RhoError
 from rhocalc.engine.network.network import Network
+from rhocalc.errors import RhoError
+from rhocalc.simulate.stepper.display import PAGE, Answer, Block, Sheet, Shown, figure, paged, plural
 from rhocalc.simulate.stepper.history import History
 from rhocalc.simulate.stepper.readings import level, value_of
-from rhocalc.simulate.stepper.display import PAGE, Answer, Block, Sheet, Shown, figure, paged, plural
 from rhocalc.syntax.python_values import to_python
 from rhocalc.theory.theory import Intervention
 

@@ -1,7 +1,5 @@
 """Telling whether a saved state belongs to a model. Params, observables and `at`s are free to differ."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from hashlib import blake2b

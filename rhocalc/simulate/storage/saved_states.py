@@ -1,7 +1,5 @@
 """Saved states: a checkpoint as JSON, with its terms as source text. docs/saved-states.md has the format."""
 
-from __future__ import annotations
-
 import json
 import math
 import os
@@ -16,19 +14,19 @@ from rhocalc.calculus.printing import channel_text, shortened
 from rhocalc.calculus.processes import After, New, Par, Send, parts
 from rhocalc.calculus.receipts import Receipt
 from rhocalc.calculus.terms import Name, Term, is_dynamic, minted
-from rhocalc.errors import RhoError
-from rhocalc.files import replacing
 from rhocalc.engine.kernels.machine import FIRST_SCALE
+from rhocalc.engine.kernels.timers import AT_SPACING, FIRST_AT
 from rhocalc.engine.network.network import Configuration
 from rhocalc.engine.network.species import inside, prints
 from rhocalc.engine.network.tables import LARGEST_LATTICE, Address, is_private
-from rhocalc.engine.kernels.timers import AT_SPACING, FIRST_AT
-from rhocalc.simulate.storage.fingerprint import FIRST_TERM, Fingerprint, fingerprint, keeps_order
+from rhocalc.errors import RhoError
+from rhocalc.files import replacing
 from rhocalc.simulate.run.trajectory import Checkpoint, Collection
+from rhocalc.simulate.storage.fingerprint import FIRST_TERM, Fingerprint, fingerprint, keeps_order
 from rhocalc.simulate.storage.term_text import Spelling
-from rhocalc.syntax.program import Program
 from rhocalc.syntax.elaboration.scope import CONSTANT, OBSERVABLE, PROCESS
 from rhocalc.syntax.elaboration.terms import PRINTERS
+from rhocalc.syntax.program import Program
 from rhocalc.theory.theory import Intervention, Theory
 
 FORMAT, VERSION = "rhocalc state", 1

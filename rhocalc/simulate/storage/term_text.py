@@ -1,7 +1,5 @@
 """A model's terms as text that reads back to the same terms, whatever names they hold."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from attrs import evolve
@@ -9,8 +7,8 @@ from attrs import evolve
 from rhocalc.calculus.graphs import Graph
 from rhocalc.calculus.printing import PROCESS, Printer
 from rhocalc.calculus.terms import Name, Symbol, Term, subterms
-from rhocalc.syntax.program import Program
 from rhocalc.syntax.elaboration.scope import Declared, Reading
+from rhocalc.syntax.program import Program
 
 
 class Spelling:

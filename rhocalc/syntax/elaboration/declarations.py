@@ -1,7 +1,5 @@
 """Parse trees to the declarations that are not keys."""
 
-from __future__ import annotations
-
 from itertools import islice
 
 from rhocalc import limits
@@ -10,8 +8,8 @@ from rhocalc.calculus.terms import READY, Budget, Env, Term, Var, evaluate
 from rhocalc.calculus.values import as_float, items, real, whole, wrong
 from rhocalc.errors import placed
 from rhocalc.syntax.elaboration import formulae, statements, terms
-from rhocalc.syntax.parser import Syntax
 from rhocalc.syntax.elaboration.scope import CONSTANT, MACRO, OBSERVABLE, Scope
+from rhocalc.syntax.parser import Syntax
 from rhocalc.theory.theory import Capacity, Equation, Geometry, Intervention, Observable, Table
 
 FAMILY = 1_000_000  # observables, equations or interventions from one declaration

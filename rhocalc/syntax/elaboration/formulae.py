@@ -1,7 +1,5 @@
 """Parse trees to formulae, for declarations and for patterns, which differ only in what an identifier is."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from attrs import evolve, frozen
@@ -26,8 +24,8 @@ from rhocalc.logic.formulae import (
 )
 from rhocalc.logic.spatial import Comm, In, Out, Separation
 from rhocalc.syntax.elaboration import terms
-from rhocalc.syntax.parser import Syntax
 from rhocalc.syntax.elaboration.scope import CONSTANT, LITERALS, Scope
+from rhocalc.syntax.parser import Syntax
 
 _BINDERS = ("receipt", "contract", "select", "new")
 FORMS = ("out", "comm", "leak", "can", "must", "nu")

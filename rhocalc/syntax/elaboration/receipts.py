@@ -1,13 +1,11 @@
 """Parse trees to receipts: `for`, `contract` and `select`."""
 
-from __future__ import annotations
-
 from rhocalc.calculus.receipts import Arm, Bind, Receipt, unevaluated
 from rhocalc.calculus.terms import Pattern, Term, Var
 from rhocalc.errors import RhoError
 from rhocalc.syntax.elaboration import formulae, terms
-from rhocalc.syntax.parser import Syntax
 from rhocalc.syntax.elaboration.scope import PROCESS, Scope
+from rhocalc.syntax.parser import Syntax
 
 _PERSISTENT = ("<=", "⇐")
 

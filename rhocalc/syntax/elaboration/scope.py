@@ -1,7 +1,5 @@
 """What each identifier means at a point in the source."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Parse trees to keys: the price, the costs and the update."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 from attrs import evolve
@@ -9,9 +7,9 @@ from attrs import evolve
 from rhocalc.calculus.expressions import Loop, Op, Probe, probes
 from rhocalc.calculus.terms import STATE, TRUE, Term, Var, evaluate, is_dynamic
 from rhocalc.logic.formulae import Formula
-from rhocalc.syntax.elaboration import formulae, probes, terms
-from rhocalc.syntax.parser import Syntax
+from rhocalc.syntax.elaboration import formulae, readings, terms
 from rhocalc.syntax.elaboration.scope import PROCESS, RATE, UPDATE, Declared, Scope
+from rhocalc.syntax.parser import Syntax
 from rhocalc.theory.keys import Add, Assign, Branch, Cost, Each, Key, Local, Statement, assignments
 
 UPDATE_USES = 1000
@@ -42,7 +40,7 @@ def key(scope: Scope, name: Syntax, brackets: Syntax, shape: Syntax, where: Synt
         first, *rest = statement.children
         if statement.data in ("rate", "amplitude"):
             price = terms.term(rest[0], before.may_read(RATE))
-            probes.check(price, rest[0], before.may_read(RATE))
+            readings.check(price, rest[0], before.may_read(RATE))
             prices.append((first, price))
         elif statement.data == "cost":
             costs.append(
@@ -156,7 +154,7 @@ class _Reader:
             raise scope.undeclared(name)
         if type(meaning) is not Declared or meaning.kind not in ("weight", "trace"):
             raise scope.error(name, f"{name} is not a weight or a trace, so `:=` cannot change it")
-        target: Probe = probes.named(name, args.children if args else [], scope)
+        target: Probe = readings.named(name, args.children if args else [], scope)
         return target
 
     def _perform(self, name: Syntax, args: list[Syntax], scope: Scope, update: list[Statement]) -> None:

@@ -1,7 +1,5 @@
 """Parse trees to terms. This resolves names and evaluates nothing, so a dead branch costs nothing."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable
@@ -25,9 +23,9 @@ from rhocalc.calculus.terms import (
 )
 from rhocalc.calculus.values import Tuple, numeral, wrong
 from rhocalc.errors import Place, RhoError, placed
-from rhocalc.syntax.elaboration import formulae, probes, receipts
-from rhocalc.syntax.parser import Syntax
+from rhocalc.syntax.elaboration import formulae, readings, receipts
 from rhocalc.syntax.elaboration.scope import CONSTANT, Declared, Scope
+from rhocalc.syntax.parser import Syntax
 
 _DIFFERENCE = re.compile(r"--\s*\[")
 PRINTERS = ("rho:io:stdout", "rho:io:stdoutAck")
@@ -40,7 +38,7 @@ def term(node: Syntax, scope: Scope) -> Term:
         return _RULES[node.data](scope, *node.children)
     if node.type == "NAME":
         meaning = scope.meaning(node)
-        return meaning if _is_value(node, meaning, scope) else probes.named(node, (), scope)
+        return meaning if _is_value(node, meaning, scope) else readings.named(node, (), scope)
     try:
         return numeral(node) if node.type == "NUMBER" else _string(node)
     except RhoError as error:
@@ -108,7 +106,7 @@ def printer(fresh: Syntax, scope: Scope) -> Name | None:
 
 
 def _is_value(name: Syntax, meaning: Term, scope: Scope) -> bool:
-    return not (meaning is None or type(meaning) is Declared or probes.is_observable(name, meaning, scope))
+    return not (meaning is None or type(meaning) is Declared or readings.is_observable(name, meaning, scope))
 
 
 def _string(token: str) -> str:
@@ -198,7 +196,7 @@ def _list(scope: Scope, args: Syntax, dots: Syntax = None, rest: Syntax = None) 
 
 def _index(scope: Scope, subject: Syntax, args: Syntax) -> Term:
     if getattr(subject, "type", "") == "NAME" and not _is_value(subject, scope.meaning(subject), scope):
-        return probes.named(subject, args.children, scope)
+        return readings.named(subject, args.children, scope)
     if len(args.children) != 1:
         raise scope.error(args, "a list takes one index; write xs[i][j] for a list of lists")
     return Op("index", (term(subject, scope), *terms(args, scope)), scope.place(subject))
@@ -212,14 +210,14 @@ def _call(scope: Scope, name: Syntax, args: Syntax, dots: Syntax) -> Term:
     if type(meaning) is Declared and meaning.kind == "def":
         check_arity(name, len(given), meaning.arity, meaning.arity, scope)
         variables, body = scope.macros[name].get()
-        probes.check(body, name, scope)
+        readings.check(body, name, scope)
         return Let(variables, terms(args, scope), body)
-    if name in probes.FUNCTIONS or name == "graph":
+    if name in readings.FUNCTIONS or name == "graph":
         check_arity(name, len(given), 1, 1, scope)
-        return _graph(given[0], scope) if name == "graph" else probes.call(name, given[0], scope)
+        return _graph(given[0], scope) if name == "graph" else readings.call(name, given[0], scope)
     if name not in BUILTINS:
         if scope.meaning(name) is None:
-            raise scope.undeclared(name, [*BUILTINS, *probes.FUNCTIONS, "graph"])
+            raise scope.undeclared(name, [*BUILTINS, *readings.FUNCTIONS, "graph"])
         raise scope.error(
             name, f"{name} is not a function or a def; to send on a channel, write {name}!(...)"
         )

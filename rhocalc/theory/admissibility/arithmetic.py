@@ -1,7 +1,5 @@
 """The arithmetic that a branch has assumed, put to z3. Only a `where` that matters imports this."""
 
-from __future__ import annotations
-
 from fractions import Fraction
 from functools import reduce
 from itertools import pairwise

@@ -5,8 +5,6 @@ so long as some n of them stay. Then a term that satisfies several formulae shri
 needs and still does. A formula with no known need is `unbounded`: the search leaves its truth open.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from math import inf, prod
 

@@ -3,8 +3,6 @@
 Logic and equality are settled here. Arithmetic is only recorded in the store, for `arithmetic` to judge.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any

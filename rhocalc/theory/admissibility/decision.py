@@ -1,7 +1,5 @@
 """The four conditions of admissibility, each as questions for the search."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -14,12 +12,12 @@ from rhocalc.calculus.printing import Printer, indexed, show
 from rhocalc.calculus.terms import TRUE, Term
 from rhocalc.logic.formulae import ANYTHING, And, Capture, Equal, Formula, Not, Or, is_structural
 from rhocalc.logic.spatial import Comm, In, Out, Redex, Separation, as_term
-from rhocalc.theory.admissibility.wildcards import without
 from rhocalc.theory.admissibility.bounds import bound_by
 from rhocalc.theory.admissibility.footprints import binds_one_way, close_pairs
 from rhocalc.theory.admissibility.questions import Answer, Question, ask
 from rhocalc.theory.admissibility.search import Budget
 from rhocalc.theory.admissibility.verdict import Problem, Verdict
+from rhocalc.theory.admissibility.wildcards import without
 from rhocalc.theory.keys import Key
 from rhocalc.theory.theory import Theory
 

@@ -4,8 +4,6 @@ A footprint gives the constants that a message must have at some paths. Two mess
 their footprints agree where both speak, and that is a hash join: no step here looks at all pairs.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Formulae as steps of the search. Each mirrors the `matches` of its class, on a term with holes."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from itertools import combinations, islice
 

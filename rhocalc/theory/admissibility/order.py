@@ -1,7 +1,5 @@
 """Contradictions among comparisons alone, such as `j < i and i < j`. Finding them here spares loading z3."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 from rhocalc.calculus.values import REALS

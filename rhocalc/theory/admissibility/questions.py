@@ -1,7 +1,5 @@
 """One question, "is there a term such that ...", answered with concrete candidates, smallest first."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from math import inf
@@ -14,7 +12,6 @@ from rhocalc.calculus.values import Tuple, number
 from rhocalc.errors import RhoError
 from rhocalc.logic.spatial import Redex
 from rhocalc.theory.admissibility import store as kind
-from rhocalc.theory.admissibility.wildcards import blanked
 from rhocalc.theory.admissibility.bounds import Bounds
 from rhocalc.theory.admissibility.conditions import condition, is_arithmetic
 from rhocalc.theory.admissibility.matching import IN_ORDER, match
@@ -30,6 +27,7 @@ from rhocalc.theory.admissibility.store import (
     Steps,
     Store,
 )
+from rhocalc.theory.admissibility.wildcards import blanked
 from rhocalc.theory.keys import Key
 
 _STEPS = 300_000  # for one question
@@ -77,7 +75,7 @@ def ask(
             doubt = doubt or store.doubt or "no witness could be built"
             if tried >= _UNCONFIRMED or give_up():
                 break
-    except (Exhausted, RecursionError):
+    except Exhausted, RecursionError:
         doubt = doubt or "the search ran past its budget"
     except RhoError as error:
         doubt = error.message

@@ -5,10 +5,8 @@ is to follow one way to the end, and to refute it is to block them all, so each 
 written once and negation needs no rule of its own. Forced moves are made before any case is split.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from rhocalc.theory.admissibility.store import (
     BAG,
@@ -64,9 +62,9 @@ class SomeGroup(NamedTuple):
     steps: Callable[[Group], Steps]
 
 
-Ways: TypeAlias = list[tuple[Steps, Bindings]]
-Outcome: TypeAlias = Ways | bool | Undetermined | Unless | Postponed | Cases | SomeGroup | None
-_Stuck: TypeAlias = list[tuple[Goal, Outcome]]
+type Ways = list[tuple[Steps, Bindings]]
+type Outcome = Ways | bool | Undetermined | Unless | Postponed | Cases | SomeGroup | None
+type _Stuck = list[tuple[Goal, Outcome]]
 _RANKS: dict[type, int] = {Unless: 1, list: 1, Undetermined: 2, Cases: 3, type(None): 4}
 
 

@@ -23,7 +23,7 @@ class Span(NamedTuple):
     low: tuple[Term, int] = (-inf, 0)
     high: tuple[Term, int] = (inf, 0)
 
-    def cut(self, other: "Span") -> "Span":
+    def cut(self, other: Span) -> Span:
         return Span(max(self.low, other.low), min(self.high, other.high))
 
 

@@ -1,10 +1,8 @@
 """Terms with holes, and what one branch of the search has assumed about them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterator
 from fractions import Fraction
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from rhocalc.calculus.processes import NIL, Par, Send, parallel
 from rhocalc.calculus.receipts import Arm, Bind, Receipt
@@ -36,11 +34,11 @@ _KINDS = {
 _FIELDS = {CONS: (ANY, LIST), TUPLE: (CONS,), MESSAGE: (ANY, LIST, BOOL), RECEIPT: ()}
 _MOST_PARTS = 1000
 
-Partial: TypeAlias = Any  # a Hole, a Shape or a closed term
-Step: TypeAlias = tuple[Any, ...]  # a function of (store, env, *arguments), then the arguments
-Steps: TypeAlias = tuple[Step, ...]
-Bindings: TypeAlias = dict[Any, Any]
-Group: TypeAlias = tuple[Partial, ...]  # a body, then the channel of each bind
+type Partial = Any  # a Hole, a Shape or a closed term
+type Step = tuple[Any, ...]  # a function of (store, env, *arguments), then the arguments
+type Steps = tuple[Step, ...]
+type Bindings = dict[Any, Any]
+type Group = tuple[Partial, ...]  # a body, then the channel of each bind
 
 
 class Exhausted(Exception):

@@ -1,7 +1,5 @@
 """What the decision procedure reports."""
 
-from __future__ import annotations
-
 from typing import Any, Literal, NamedTuple
 
 from rhocalc.errors import Place, RhoError

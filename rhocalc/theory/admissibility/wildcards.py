@@ -1,7 +1,5 @@
 """Keys with `_` for each index that constrains nothing, so that a key and its negation share subformulae."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Whether a model has finitely many configurations, and why. In general that is undecidable."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from fractions import Fraction
 from math import inf
@@ -10,11 +8,11 @@ from typing import NamedTuple
 from rhocalc.calculus.expressions import If, Op, Probe, probes
 from rhocalc.calculus.printing import brief, channel_text, shortened
 from rhocalc.calculus.terms import Compound, Env, Term, Var, is_dynamic
+from rhocalc.theory.analysis.petri_net import Balance, Net, Pool
+from rhocalc.theory.analysis.survey import UNKNOWN, Survey
 from rhocalc.theory.keys import Assign, Branch, Each, Key, Statement, statements
 from rhocalc.theory.lattice import lattice_constants, locals_of
-from rhocalc.theory.analysis.petri_net import Balance, Net, Pool
 from rhocalc.theory.rates import is_op
-from rhocalc.theory.analysis.survey import UNKNOWN, Survey
 from rhocalc.theory.theory import Theory
 
 _IRRATIONAL = ("exp", "log", "sqrt", "sin", "cos", "float", "^")

@@ -1,7 +1,5 @@
 """A model as a Petri net that can do all that the model can, and the tests that such a net is bounded."""
 
-from __future__ import annotations
-
 from collections import Counter, deque
 from collections.abc import Callable
 from math import inf

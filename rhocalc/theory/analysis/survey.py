@@ -1,7 +1,5 @@
 """Every message and receipt that a model could ever hold, found without running it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import NamedTuple
 

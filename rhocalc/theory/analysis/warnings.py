@@ -1,7 +1,5 @@
 """What is admissible but surely unmeant. A warning is given only where it is certain to be true."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice, product
 from math import inf
@@ -17,8 +15,8 @@ from rhocalc.logic.formulae import ANYTHING, And, Equal, Formula, Items, Not, Or
 from rhocalc.logic.index import ChannelIndex
 from rhocalc.logic.spatial import Comm, Out, Redex
 from rhocalc.theory.admissibility import unsatisfiable
-from rhocalc.theory.keys import statements
 from rhocalc.theory.analysis.survey import UNKNOWN, Survey, is_known
+from rhocalc.theory.keys import statements
 from rhocalc.theory.theory import Theory
 
 _NAMED = 4  # channels in one warning

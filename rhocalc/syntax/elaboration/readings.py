@@ -1,7 +1,5 @@
 """Parse trees to probes: weights, traces, `now`, `count` and the rest, each only where it may be read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -12,8 +10,8 @@ from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.terms import Name, Term, evaluate, is_closed
 from rhocalc.logic.formulae import ANYTHING, Equal, Formula, Items
 from rhocalc.syntax.elaboration import formulae, terms
-from rhocalc.syntax.parser import Syntax
 from rhocalc.syntax.elaboration.scope import OBSERVABLE, RATE, Declared, Scope
+from rhocalc.syntax.parser import Syntax
 
 FUNCTIONS = ("count", "payloads", "holds", "fired", "propensity")
 

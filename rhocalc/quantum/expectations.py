@@ -1,7 +1,5 @@
 """A model's observables as diagonal operators, and their expectations over time."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
