@@ -196,6 +196,8 @@ class Printer:
     def _probe(self, probe: Probe) -> str:
         self.constants.add(probe.subject)
         subject = f"{probe.subject}[{self.each(probe.args)}]" if probe.args else probe.subject
+        if probe.kind == "draw":
+            return f"{probe.subject}({self.each(probe.args)})"
         if probe.kind in ("weight", "trace", "now"):
             return subject
         return f"{probe.kind}({subject if probe.subject else self.each(probe.args)})"

@@ -9,6 +9,7 @@ from rhocalc import limits
 from rhocalc.calculus.labelling import Labelling, components
 from rhocalc.calculus.terms import (
     RENAMING,
+    STATE,
     Compound,
     Env,
     Naming,
@@ -23,6 +24,7 @@ from rhocalc.calculus.terms import (
     hiding,
     inside,
     substitute,
+    takes_draws,
 )
 from rhocalc.errors import Place
 
@@ -93,6 +95,8 @@ class Par(Compound):
         return Par, _multiset(self.parts.items(), naming)
 
     def substitute(self, env: Env) -> Term:
+        if STATE in env and STATE in self.free:
+            return parallel([one for part, count in written(self) for one in copies(part, count, env)])
         return parallel([(substitute(part, env), count) for part, count in written(self)])
 
 
@@ -179,6 +183,14 @@ def parallel(occurrences: Occurrences) -> Term:
     for term, count in flat:
         counts[term] += count
     return Par(counts, flat if len(counts) > 1 else None)
+
+
+def copies(term: Term, count: int, env: Env) -> list[tuple[Term, int]]:
+    """Substitute in `count` copies of a term. Each copy takes its own random draws."""
+    if count > 1 and STATE in env and takes_draws(term):
+        limits.within(count, limits.LIST_LENGTH, "copies that each take a random draw")
+        return [(substitute(term, env), 1) for _ in range(count)]
+    return [(substitute(term, env), count)]
 
 
 def parts(term: Term) -> dict[Term, int]:

@@ -6,7 +6,7 @@ source has its own `Var`, so substitution cannot capture.
 
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, SupportsIndex, cast
 from weakref import WeakValueDictionary
 
 from rhocalc import limits
@@ -49,6 +49,10 @@ class Constant(Node):
     def __init__(self, text: str) -> None:
         self.text = text
         self.free = NOTHING
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        # Truths are compared by identity, so a copy of one must be this module's own object.
+        return self.text.upper() if self is TRUE or self is FALSE else super().__reduce_ex__(protocol)
 
 
 class Name(Constant):
@@ -164,6 +168,19 @@ class Budget:
             limits.within(self.spent, limits.EXPANSION, "terms unfolded from loops and macros")
 
 
+class NotSmall(Exception):
+    """An evaluation has used up its `TrialBudget`."""
+
+
+class TrialBudget(Budget):
+    """Gives up on an evaluation as soon as it turns out not to be cheap."""
+
+    def spend(self, amount: int) -> None:
+        super().spend(amount)
+        if self.spent >= limits.SMALL_TERM:
+            raise NotSmall
+
+
 def free_in(parts: Iterable[Any]) -> frozenset[Node]:
     found = []
     pending = [*parts]
@@ -196,6 +213,15 @@ def is_closed(term: Term) -> bool:
 
 def is_dynamic(term: Term) -> bool:
     return isinstance(term, Node) and STATE in term.free
+
+
+def takes_draws(term: Term) -> bool:
+    """Whether evaluating a term takes a random draw. A receipt's draws wait until it fires."""
+    if isinstance(term, tuple):
+        return any(map(takes_draws, term))
+    if not (isinstance(term, Compound) and STATE in term.free):
+        return False
+    return getattr(term, "kind", "") == "draw" or takes_draws(term.fields())
 
 
 def subterms(term: Term) -> Iterator[Node]:

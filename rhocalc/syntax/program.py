@@ -1,8 +1,8 @@
 """A whole source file, with its imports and params, as a theory and a term."""
 
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from lark import Tree
 from rhocalc import limits
 from rhocalc.calculus.graphs import Graph
 from rhocalc.calculus.processes import NIL
-from rhocalc.calculus.terms import TRUE, Name, Term, evaluate
+from rhocalc.calculus.terms import READY, TRUE, Name, NotSmall, Term, TrialBudget, evaluate, substitute
 from rhocalc.errors import Place, RhoError, Source, placed, suggestion
 from rhocalc.syntax import imports
 from rhocalc.syntax.elaboration import declarations, statements, terms
@@ -29,14 +29,47 @@ class Written(NamedTuple):
     text: str
 
 
+class FirstTerm:
+    """The process of a file. A small one is evaluated at once, and a large one when it is first needed."""
+
+    def __init__(self, process: Term, place: Place | None) -> None:
+        self.process = process
+        self.place = place
+        self.is_small = False
+        with suppress(NotSmall), placed(place):
+            self.__dict__["term"] = substitute(process, {READY: TrialBudget()})
+            self.is_small = True
+
+    @cached_property
+    def term(self) -> Term:
+        with limits.bulk(), placed(self.place), limits.nesting():
+            return evaluate(self.process)
+
+
 class Program(NamedTuple):
     theory: Theory
-    term: Term  # closed, but for the weights that it reads outside any receipt
+    first: FirstTerm
     scope: Scope  # the main file's, for reading more text in the model's language
     params: dict[str, Term]
     sources: list[Source]  # the main file's is last
     overrides: Mapping[str, Any]
     files: Mapping[str, Source]  # its imports and graphs, by path, so that it can be rebuilt with no disk
+    inputs: tuple[Path, ...]  # every file that the model was read from: itself, its imports and its graphs
+
+    @property
+    def process(self) -> Term:
+        """The file's process with its names resolved, and its loops and defs not yet unfolded."""
+        return self.first.process
+
+    @property
+    def term(self) -> Term:
+        """The process, evaluated. It is closed, but for the weights and draws outside any receipt."""
+        return self.first.term
+
+    @property
+    def is_small(self) -> bool:
+        """Whether `term` is cheap. If so it is already evaluated, and its errors have been raised."""
+        return self.first.is_small
 
     def with_params(self, params: Mapping[str, Any]) -> Program:
         """The same source, with further params overridden."""
@@ -204,9 +237,8 @@ class _Elaboration:
         )
         scope = self.scopes[-1]
         with placed(scope.place(self.process)):
-            term = (
-                NIL if self.process is None else evaluate(terms.term(self.process, scope.may_read(PROCESS)))
-            )
-        return Program(
-            theory, term, scope, params, [file.source for file in self.files], self.given, FILES.get()
-        )
+            process = NIL if self.process is None else terms.term(self.process, scope.may_read(PROCESS))
+        first = FirstTerm(process, scope.place(self.process))
+        sources, files = [file.source for file in self.files], FILES.get()
+        inputs = tuple([Path(name).absolute() for name in dict.fromkeys([sources[-1].name, *files])])
+        return Program(theory, first, scope, params, sources, self.given, files, inputs)

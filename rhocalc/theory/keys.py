@@ -43,7 +43,13 @@ class Add(NamedTuple):
     process: Term
 
 
-type Statement = Assign | Local | Each | Branch | Add
+class Remove(NamedTuple):
+    """Discards every pending message on the channels of a namespace, which may use the block's variables."""
+
+    namespace: Formula
+
+
+type Statement = Assign | Local | Each | Branch | Add | Remove
 
 
 class Cost(NamedTuple):
@@ -64,6 +70,7 @@ class Key:
     costs: tuple[Cost, ...] = ()
     update: tuple[Statement, ...] = ()
     place: Place | None = None
+    is_instant: bool = False  # then `price` is a number or a truth, and the step takes no time
 
     def bindings(self, redex: Redex | Term) -> list[tuple[Term, ...]]:
         """The distinct values of the indices under which this key claims a redex."""

@@ -29,6 +29,8 @@ SAMPLES = {
     "_STAR": ["*"],
     "_STAR_CASE": ["*"],
     "DIVIDE": ["/"],
+    "INSTANT": ["instant"],
+    "REMOVE": ["remove"],
     "_INDEX": ["\b["],
 } | {t.name: [t.pattern.value] for t in _lark().terminals if t.pattern.type == "str"}
 RULES = defaultdict(list)

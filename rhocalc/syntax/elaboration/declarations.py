@@ -8,7 +8,7 @@ from rhocalc.calculus.terms import READY, Budget, Env, Term, Var, evaluate
 from rhocalc.calculus.values import as_float, items, real, whole, wrong
 from rhocalc.errors import placed
 from rhocalc.syntax.elaboration import formulae, statements, terms
-from rhocalc.syntax.elaboration.scope import CONSTANT, MACRO, OBSERVABLE, Scope
+from rhocalc.syntax.elaboration.scope import CONSTANT, INITIAL_VALUE, MACRO, OBSERVABLE, Scope
 from rhocalc.syntax.parser import Syntax
 from rhocalc.theory.theory import Capacity, Equation, Geometry, Intervention, Observable, Table
 
@@ -23,7 +23,9 @@ def macro(scope: Scope, name: Syntax, parameters: Syntax, body: Syntax) -> tuple
 def table(scope: Scope, node: Syntax) -> Table:
     name, brackets, value = node.children
     variables, inner = statements.indices(brackets, scope)
-    return Table(str(name), variables, terms.constant(value, inner), node.data == "trace", scope.place(name))
+    is_trace = node.data == "trace"
+    term = evaluate(terms.term(value, inner.may_read(CONSTANT if is_trace else INITIAL_VALUE)))
+    return Table(str(name), variables, term, is_trace, scope.place(name))
 
 
 def capacity(scope: Scope, word: Syntax, name: Syntax, bound: Syntax, drop: Syntax) -> Capacity:

@@ -5,15 +5,17 @@ from typing import Any, cast
 
 from lark import Token
 
-from rhocalc.calculus.expressions import Case, Match, Op, Probe, ProbeKind, probes
+from rhocalc.calculus.expressions import Case, Match, Op, Probe, ProbeKind
 from rhocalc.calculus.printing import indexed
-from rhocalc.calculus.terms import Name, Term, evaluate, is_closed
+from rhocalc.calculus.processes import After
+from rhocalc.calculus.terms import Compound, Name, Term, evaluate, is_closed, is_dynamic
 from rhocalc.logic.formulae import ANYTHING, Equal, Formula, Items
 from rhocalc.syntax.elaboration import formulae, terms
-from rhocalc.syntax.elaboration.scope import OBSERVABLE, RATE, Declared, Scope
+from rhocalc.syntax.elaboration.scope import AMPLITUDE, OBSERVABLE, Declared, Scope
 from rhocalc.syntax.parser import Syntax
 
 FUNCTIONS = ("count", "payloads", "holds", "fired", "propensity")
+DRAWS = {"uniform": 2, "normal": 2, "exponential": 1, "gamma": 2, "bernoulli": 1}  # with their arities
 
 
 def is_observable(name: Syntax, meaning: Any, scope: Scope) -> bool:
@@ -50,10 +52,22 @@ def call(name: Syntax, argument: Syntax, scope: Scope) -> Term:
     return _probe(kind, "", (formulae.formula(argument, scope),), name, scope)
 
 
+def draw(name: Syntax, args: tuple[Term, ...], scope: Scope) -> Term:
+    return _probe("draw", str(name), args, name, scope)
+
+
 def check(term: Term, node: Syntax, scope: Scope) -> None:
     """Refuse a term, built elsewhere, that reads what may not be read here."""
-    for probe in probes(term):
-        _probe(probe.kind, probe.subject, probe.args, node, scope)
+    if isinstance(term, tuple):
+        for part in term:
+            check(part, node, scope)
+    elif type(term) is After:
+        check(term.delay, node, scope.in_delay())
+        check(term.body, node, scope)
+    elif is_dynamic(term) and isinstance(term, Compound):
+        if type(term) is Probe:
+            _probe(term.kind, term.subject, term.args, node, scope)
+        check(term.fields(), node, scope)
 
 
 def _is_definite(channel: Formula) -> bool:
@@ -91,11 +105,12 @@ def _observable(name: Syntax, indices: tuple[Term, ...], scope: Scope) -> Term:
 
 
 def _probe(kind: ProbeKind, subject: str, args: tuple[Term, ...], node: Syntax, scope: Scope) -> Probe:
+    if kind == "draw" and kind not in scope.reading.kinds:
+        places = "an update, a receipt's body, an `after`'s delay or a weight's initial value"
+        raise scope.error(node, f"{subject}(...) is a random draw, which may stand only in {places}")
     if kind not in scope.reading.kinds:
         what = f"the {kind} {subject}" if kind in ("weight", "trace") else kind
-        moves = scope.reading is RATE and kind in ("trace", "now")
-        why = ": it would then move between events. Copy the value to a weight in an update" if moves else ""
-        raise scope.error(node, f"{scope.reading.what} may not read {what}{why}")
-    if kind == "count" and "holds" not in scope.reading.kinds and not _is_definite(args[0]):
+        raise scope.error(node, f"{scope.reading.what} may not read {what}")
+    if kind == "count" and scope.reading is AMPLITUDE and not _is_definite(args[0]):
         raise scope.error(node, f"{scope.reading.what} may count one definite channel, but not a namespace")
     return Probe(kind, subject, args, scope.place(node))

@@ -4,7 +4,7 @@ from rhocalc.calculus.receipts import Arm, Bind, Receipt, unevaluated
 from rhocalc.calculus.terms import Pattern, Term, Var
 from rhocalc.errors import RhoError
 from rhocalc.syntax.elaboration import formulae, terms
-from rhocalc.syntax.elaboration.scope import PROCESS, Scope
+from rhocalc.syntax.elaboration.scope import BODY, Scope
 from rhocalc.syntax.parser import Syntax
 
 _PERSISTENT = ("<=", "⇐")
@@ -60,7 +60,7 @@ def select(scope: Scope, keyword: Syntax, *children: Syntax) -> Term:
 
 
 def _body(block: Syntax, scope: Scope, captured: dict[str, Var]) -> Term:
-    return terms.term(block, scope.binding(captured).may_read(PROCESS))
+    return terms.term(block, scope.binding(captured).may_read(BODY))
 
 
 def _group(group: Syntax, scope: Scope, shared: dict[str, Var]) -> tuple[tuple[Bind, ...], dict[str, Var]]:

@@ -63,11 +63,14 @@ class Reading(NamedTuple):
 
 
 CONSTANT = Reading("a constant", frozenset())
+INITIAL_VALUE = Reading("a weight's initial value", frozenset({"draw"}))
 PROCESS = Reading("a process", frozenset({"weight"}))
-RATE = Reading("a rate", PROCESS.kinds | {"count"})
-UPDATE = Reading("an update", RATE.kinds | {"trace", "now"})
-OBSERVABLE = Reading("an observable", UPDATE.kinds | {"payloads", "holds", "fired", "propensity"})
-MACRO = Reading("a def", OBSERVABLE.kinds)  # each use is checked where it stands
+BODY = Reading("a process", PROCESS.kinds | {"draw"})  # a receipt's body, or an `after`'s delay
+AMPLITUDE = Reading("an amplitude", PROCESS.kinds | {"count"})
+RATE = Reading("a rate", AMPLITUDE.kinds | {"trace", "now"})
+UPDATE = Reading("an update", RATE.kinds | {"draw"})
+OBSERVABLE = Reading("an observable", RATE.kinds | {"payloads", "holds", "fired", "propensity"})
+MACRO = Reading("a def", OBSERVABLE.kinds | {"draw"})  # each use is checked where it stands
 
 
 @frozen
@@ -107,6 +110,10 @@ class Scope:
 
     def may_read(self, reading: Reading) -> Scope:
         return self if reading is self.reading else evolve(self, reading=reading)
+
+    def in_delay(self) -> Scope:
+        """The scope of an `after`'s delay, which may draw wherever a process may stand."""
+        return self.may_read(BODY) if self.reading is PROCESS else self
 
     def meaning(self, token: Syntax) -> Any:
         """A term, a Declared, or None if the identifier is not declared."""

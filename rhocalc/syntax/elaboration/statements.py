@@ -3,16 +3,18 @@
 from itertools import pairwise
 
 from attrs import evolve
+from lark import Tree
 
 from rhocalc.calculus.expressions import Loop, Op, Probe, probes
 from rhocalc.calculus.terms import STATE, TRUE, Term, Var, evaluate, is_dynamic
 from rhocalc.logic.formulae import Formula
 from rhocalc.syntax.elaboration import formulae, readings, terms
-from rhocalc.syntax.elaboration.scope import PROCESS, RATE, UPDATE, Declared, Scope
+from rhocalc.syntax.elaboration.scope import AMPLITUDE, PROCESS, RATE, UPDATE, Declared, Scope
 from rhocalc.syntax.parser import Syntax
-from rhocalc.theory.keys import Add, Assign, Branch, Cost, Each, Key, Local, Statement, assignments
+from rhocalc.theory.keys import Add, Assign, Branch, Cost, Each, Key, Local, Remove, Statement, assignments
 
 UPDATE_USES = 1000
+_PRICES = ("rate", "instant", "amplitude")
 
 
 def indices(node: Syntax, scope: Scope, may_collect: bool = False) -> tuple[tuple[Var, ...], Scope]:
@@ -36,11 +38,13 @@ def key(scope: Scope, name: Syntax, brackets: Syntax, shape: Syntax, where: Synt
     prices: list[tuple[Syntax, Term]] = []
     costs = []
     before = inner  # here every `let` is inlined, since a price sees the state before the update
-    for statement in body.children:
+    steps = [_as_meant(step, scope) for step in body.children]
+    for statement in steps:
         first, *rest = statement.children
-        if statement.data in ("rate", "amplitude"):
-            price = terms.term(rest[0], before.may_read(RATE))
-            readings.check(price, rest[0], before.may_read(RATE))
+        if statement.data in _PRICES:
+            reading = before.may_read(AMPLITUDE if statement.data == "amplitude" else RATE)
+            price = 1 if rest[0] is None else terms.term(rest[0], reading)
+            readings.check(price, rest[0], reading)
             prices.append((first, price))
         elif statement.data == "cost":
             costs.append(
@@ -49,8 +53,9 @@ def key(scope: Scope, name: Syntax, brackets: Syntax, shape: Syntax, where: Synt
         elif statement.data == "let":
             before = before.binding({str(first): terms.shared(rest[0], before.may_read(UPDATE))})
     if len(prices) != 1:
-        raise scope.error(prices[1][0] if prices else name, f"{name} needs exactly one `rate` or `amplitude`")
-    steps = [step for step in body.children if step.data not in ("rate", "amplitude", "cost")]
+        message = f"{name} needs exactly one `rate`, `instant` or `amplitude`"
+        raise scope.error(prices[1][0] if prices else name, message)
+    steps = [step for step in steps if step.data not in (*_PRICES, "cost")]
     (word, price), update = prices[0], block(steps, inner, may_add=False)
     return Key(
         str(name),
@@ -62,7 +67,22 @@ def key(scope: Scope, name: Syntax, brackets: Syntax, shape: Syntax, where: Synt
         tuple(costs),
         update,
         scope.place(name),
+        word == "instant",
     )
+
+
+def _as_meant(step: Syntax, scope: Scope) -> Syntax:
+    """`instant(x);` and `remove(x);` call an update if the model has one of that name."""
+    if step.data not in ("instant", "remove"):
+        return step
+    word, argument = step.children
+    if getattr(scope.globals.get(word), "kind", "") != "update":
+        return step
+    if getattr(argument, "data", "") not in ("parens", "tuple"):
+        return step
+    first, *others = argument.children
+    rest = others[0].children if others and others[0] else []
+    return Tree("perform", [word, Tree("args", [first, *rest])])
 
 
 def intervention(steps: list[Syntax], scope: Scope, variables: tuple[Var, ...], word: Syntax) -> Key:
@@ -91,7 +111,8 @@ class _Reader:
 
     def block(self, steps: list[Syntax], scope: Scope) -> tuple[Statement, ...]:
         update: list[Statement] = []
-        for step in steps:
+        for written in steps:
+            step = _as_meant(written, scope)
             first, *rest = step.children
             match step.data:
                 case "let":
@@ -126,8 +147,10 @@ class _Reader:
                     if any(name is not STATE and is_dynamic(name) for name in getattr(process, "free", ())):
                         raise scope.error(first, "`add` may read a weight itself, but not through a `let`")
                     update.append(Add(process))
-                case "add":
-                    raise scope.error(first, "`add` is allowed only in an `at` block")
+                case "remove" if self.may_add:
+                    update.append(Remove(formulae.formula(rest[0], scope)))
+                case "add" | "remove":
+                    raise scope.error(first, f"`{first}` is allowed only in an `at` block")
                 case _:
                     raise scope.error(
                         first,
@@ -141,6 +164,8 @@ class _Reader:
         if not is_dynamic(value):
             return value
         if type(value) is Loop or (type(value) is Op and value.name in ("list", "++")):
+            if any(probe.kind == "draw" for probe in probes(value)):
+                raise scope.error(node, "a `let` cannot keep a list of draws; keep its sum or its entries")
             self.lists.append((node, scope, value))
             return value
         variable = Var(str(name))

@@ -58,7 +58,9 @@ def static(node: Syntax, scope: Scope, what: str) -> Term:
     """A term that must be known before the configuration is."""
     found = term(node, scope)
     if is_dynamic(found):
-        raise scope.error(node, f"{what} may depend on params and indices, but not on weights or counts")
+        raise scope.error(
+            node, f"{what} may depend on params and indices, but not on weights or counts, nor on draws"
+        )
     return found
 
 
@@ -132,6 +134,10 @@ def _match(scope: Scope, keyword: Syntax, subject: Syntax, *cases: Syntax) -> Te
         pattern = formulae.pattern(shape, scope, captured)
         built.append(Case(pattern, tuple(captured.values()), term(body, scope.binding(captured))))
     return Match(term(subject, scope), tuple(built), scope.place(keyword))
+
+
+def _after(scope: Scope, word: Syntax, delay: Syntax, body: Syntax) -> Term:
+    return After(term(delay, scope.in_delay()), term(body, scope), scope.place(word))
 
 
 def _loop(scope: Scope, kind: str, header: Syntax, body: Syntax) -> Term:
@@ -215,9 +221,12 @@ def _call(scope: Scope, name: Syntax, args: Syntax, dots: Syntax) -> Term:
     if name in readings.FUNCTIONS or name == "graph":
         check_arity(name, len(given), 1, 1, scope)
         return _graph(given[0], scope) if name == "graph" else readings.call(name, given[0], scope)
+    if name in readings.DRAWS:
+        check_arity(name, len(given), readings.DRAWS[name], readings.DRAWS[name], scope)
+        return readings.draw(name, terms(args, scope), scope)
     if name not in BUILTINS:
         if scope.meaning(name) is None:
-            raise scope.undeclared(name, [*BUILTINS, *readings.FUNCTIONS, "graph"])
+            raise scope.undeclared(name, [*BUILTINS, *readings.FUNCTIONS, *readings.DRAWS, "graph"])
         raise scope.error(
             name, f"{name} is not a function or a def; to send on a channel, write {name}!(...)"
         )
@@ -274,7 +283,7 @@ _RULES: dict[str, Any] = {
     "contract": lambda scope, *children: receipts.contract(scope, *children),
     "select": lambda scope, *children: receipts.select(scope, *children),
     "match": _match,
-    "after": lambda scope, word, delay, body: After(term(delay, scope), term(body, scope), scope.place(word)),
+    "after": _after,
     "product": lambda scope, header, body: _loop(scope, "par", header, body),
     "comprehension": lambda scope, body, word, header: _loop(scope, "list", header, body),
     "send": lambda scope, name, bang, args: Send(term(name, scope), terms(args, scope), bang == "!!"),
