@@ -1,35 +1,44 @@
-"""numba and LLVM: from a kernel to an object file that needs nothing but the C maths library."""
+"""Compiles a kernel, with numba and LLVM, to an object file that can be loaded without numba."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, get_type_hints
 
 import llvmlite.binding as llvm
 import numba
 from numba import extending, types
+from numba.core import config
 from numba.core.typing.templates import AbstractTemplate, infer_global
 
-from rhocalc.native.intrinsics import numba_type
-from rhocalc.native.kernel import KERNELS
+from rhocalc.native import host, intrinsics, layouts  # noqa: F401 - importing `intrinsics` defines them
+from rhocalc.native.registry import KERNELS
+from rhocalc.native.struct import Record
 
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 _PYTHON_RUNTIME = re.compile(r"_?Py|numba_|NRT_")
-_registered: set[Callable[..., Any]] = set()
+_registered: set[Any] = set()
 _libraries: dict[str, Any] = {}  # of each compiled kernel, by its symbol
 
 
-def object_file(function: Callable[..., Any], machine: Any) -> bytes:
-    for kernel in KERNELS.keys() - _registered:
-        _register(kernel)
-    *arguments, result = map(numba_type, get_type_hints(function).values())
-    (compiled,) = numba.njit(result(*arguments), **_OPTIONS)(function).overloads.values()
+def object_file(function: Callable[..., Any], machine: Any, grows: bool) -> bytes:
+    """Unless arrays may grow during the call, LLVM is told that their addresses never change."""
+    _define_new(_register, KERNELS)
+    _define_new(layouts.define_hosted, host.HOSTED.values())
+    _define_new(layouts.define_record, Record.__subclasses__())
+    *arguments, result = map(layouts.numba_type, get_type_hints(function).values())
+    with _unoptimised():
+        (compiled,) = numba.njit(result(*arguments), **_OPTIONS)(function).overloads.values()
     _libraries[compiled.fndesc.mangled_name] = compiled.library
     module = llvm.parse_assembly(_entry(compiled.fndesc.mangled_name, arguments, result))
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     # Linking is left until now, or numba would optimise each kernel again for every level of callers.
     while called := [f.name for f in module.functions if f.is_declaration and f.name in _libraries]:
         for name in called:
-            module.link_in(llvm.parse_assembly(_libraries[name].get_llvm_str()))
+            code = _libraries[name].get_llvm_str()
+            module.link_in(
+                llvm.parse_assembly(code if grows else code.replace(layouts.ADDRESS_MARK, "invariant.load"))
+            )
     for symbol in (*module.functions, *module.global_variables):
         if symbol.name != "entry" and not symbol.is_declaration:
             symbol.linkage = "internal"
@@ -42,13 +51,29 @@ def object_file(function: Callable[..., Any], machine: Any) -> bytes:
     return bytes(machine.emit_object(module))
 
 
+def _define_new[T](define: Callable[[T], None], things: Iterable[T]) -> None:
+    for thing in set(things) - _registered:
+        define(thing)
+        _registered.add(thing)
+
+
+@contextmanager
+def _unoptimised() -> Iterator[None]:
+    """The linked module is optimised as a whole, so numba's own passes would only double the wait."""
+    level = config.OPT
+    config.OPT = type(level)(0)
+    try:
+        yield
+    finally:
+        config.OPT = level
+
+
 def _entry(symbol: str, arguments: list[Any], result: Any) -> str:
     """A C function around numba's convention of a status and two outputs. Numba's own would need Python."""
     kinds = [{types.int64: "i64", types.float64: "double"}.get(kind, "ptr") for kind in (result, *arguments)]
     given = ", ".join(f"{kind} %a{n}" for n, kind in enumerate(kinds[1:]))
     return f"""
         declare i32 @"{symbol}"(ptr, ptr, {given})
-        declare void @llvm.trap()
         define {kinds[0]} @entry({given}) {{
           %result = alloca {kinds[0]}
           %exception = alloca ptr
@@ -56,8 +81,7 @@ def _entry(symbol: str, arguments: list[Any], result: Any) -> str:
           %raised = icmp ne i32 %status, 0
           br i1 %raised, label %fault, label %done
         fault:
-          call void @llvm.trap()
-          unreachable
+          ret {kinds[0]} {host.RAISED if result == types.int64 else "0x7FF8000000000000"}
         done:
           %value = load {kinds[0]}, ptr %result
           ret {kinds[0]} %value
@@ -83,4 +107,3 @@ def _register(function: Callable[..., Any]) -> None:
 
     infer_global(function, types.Function(Call))
     extending.lower_builtin(function, types.VarArg(types.Any))(call)
-    _registered.add(function)

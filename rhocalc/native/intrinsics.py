@@ -1,63 +1,16 @@
-"""What structs, primitives and lanes are in machine code, told to numba."""
+"""Tells numba what the primitives and the vector lanes are in machine code."""
 
 import operator
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.core.imputils import lower_constant
-from numba.core.typing.templates import AttributeTemplate, infer_getattr
 
 from rhocalc.native import lanes, primitives
-from rhocalc.native.struct import Struct
-
-
-class StructType(types.Type):  # type: ignore[misc]
-    def __init__(self, layout: type[Struct]) -> None:
-        super().__init__(f"{layout.__module__}.{layout.__name__}")
-        pointed = [types.CPointer(getattr(types, dtype)) for dtype, _ in layout.arrays.values()]
-        pointed += map(numba_type, layout.nested.values())
-        kinds = [*map(numba_type, layout.scalars.values()), *pointed]
-        names = [*layout.scalars, *layout.arrays, *layout.nested]
-        self.fields = {name: (8 * n, kind) for n, (name, kind) in enumerate(zip(names, kinds, strict=True))}
-
-
-@cache
-def numba_type(hint: type) -> Any:
-    return StructType(hint) if issubclass(hint, Struct) else {int: types.int64, float: types.float64}[hint]
-
-
-extending.register_model(StructType)(extending.models.OpaqueModel)
-
-
-class _Fields(AttributeTemplate):  # type: ignore[misc]
-    key = StructType
-
-    def generic_resolve(self, owner: StructType, name: str) -> Any:
-        return owner.fields[name][1] if name in owner.fields else None
-
-
-def _field(context: Any, builder: Any, owner: StructType, base: Any, name: str) -> Any:
-    offset, kind = owner.fields[name]
-    address = builder.gep(base, [ir.IntType(64)(offset)], inbounds=True)
-    return builder.bitcast(address, context.get_value_type(kind).as_pointer())
-
-
-def _get(context: Any, builder: Any, owner: StructType, base: Any, name: str) -> Any:
-    value = builder.load(_field(context, builder, owner, base, name))
-    if not isinstance(owner.fields[name][1], types.Number):
-        # No array moves during a call, so its address can stay in a register.
-        value.set_metadata("invariant.load", builder.module.add_metadata([]))
-    return value
-
-
-def _set(context: Any, builder: Any, signature: Any, arguments: Any, name: str) -> None:
-    owner, given = signature.args
-    value = context.cast(builder, arguments[1], given, owner.fields[name][1])
-    builder.store(value, _field(context, builder, owner, arguments[0], name))
+from rhocalc.native.layouts import INT, define, item_address, tagged, unwind_if_raised
 
 
 def _invoke(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -69,8 +22,8 @@ def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any
     flag = ir.IntType(32)
     shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, flag, flag, flag])
     function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-    address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), cgutils.voidptr_t)
-    builder.call(function, [address, flag(0), flag(3), flag(1)])
+    address = item_address(context, builder, signature.args[0], arguments[0], arguments[1], span=0)
+    builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), flag(0), flag(3), flag(1)])
     return context.get_dummy_value()
 
 
@@ -83,25 +36,26 @@ def _high_product(context: Any, builder: Any, signature: Any, arguments: Any) ->
     return builder.trunc(builder.lshr(product, ir.IntType(128)(64)), ir.IntType(64))
 
 
-def _define(primitive: Callable[..., Any], typer: Callable[..., Any], lowering: Callable[..., Any]) -> None:
-    extending.type_callable(primitive)(lambda context: typer)
-    extending.lower_builtin(primitive, types.VarArg(types.Any))(lowering)
+def _delegate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    shape = ir.FunctionType(INT, [INT] * 3)
+    result = builder.call(builder.inttoptr(arguments[0], shape.as_pointer()), arguments[1:])
+    return unwind_if_raised(context, builder, result)
 
 
-infer_getattr(_Fields)
-extending.lower_getattr_generic(StructType)(_get)
-extending.lower_setattr_generic(StructType)(_set)
-_define(
+def _cast_bits(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+
+define(primitives.delegate, lambda at, state, a, b: types.int64(*[types.int64] * 4), _delegate)
+define(primitives.signed_bits, lambda number: types.int64(types.float64), _cast_bits)
+define(primitives.from_bits, lambda bits: types.float64(types.int64), _cast_bits)
+define(
     primitives.invoke, lambda at, state, a, b: types.float64(types.int64, state, *[types.int64] * 2), _invoke
 )
-_define(primitives.prefetch, lambda values, index: types.none(values, types.int64), _prefetch)
-_define(primitives.high_product, lambda a, b: types.int64(types.uint64, types.uint64), _high_product)
-_define(
-    primitives.pattern,
-    lambda number: types.uint64(types.float64),
-    lambda _, builder, __, args: builder.bitcast(args[0], ir.IntType(64)),
-)
-_define(primitives.word, lambda number: types.uint64(types.uint64), _word)
+define(primitives.prefetch, lambda values, index: types.none(values, types.int64), _prefetch)
+define(primitives.high_product, lambda a, b: types.int64(types.uint64, types.uint64), _high_product)
+define(primitives.pattern, lambda number: types.uint64(types.float64), _cast_bits)
+define(primitives.word, lambda number: types.uint64(types.uint64), _word)
 
 
 class TableType(types.CPointer):  # type: ignore[misc]
@@ -137,12 +91,19 @@ def _gather(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return vector
 
 
-def _vector_at(builder: Any, values: Any, at: Any) -> Any:
-    return builder.bitcast(builder.gep(values, [at]), _VECTOR.as_pointer())
+def _vector_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    address = item_address(context, builder, signature.args[0], arguments[0], arguments[1], span=4)
+    return builder.bitcast(address, _VECTOR.as_pointer())
+
+
+def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    vector = builder.load(_vector_at(context, builder, signature, arguments), align=8)
+    return tagged(builder, vector, signature.args[0].name)
 
 
 def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    builder.store(arguments[2], _vector_at(builder, *arguments[:2]), align=8)
+    address = _vector_at(context, builder, signature, arguments)
+    tagged(builder, builder.store(arguments[2], address, align=8), signature.args[0].name)
     return context.get_dummy_value()
 
 
@@ -165,16 +126,12 @@ def _ceiling(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
 
 _lanewise(operator.add, "fadd")
 _lanewise(operator.mul, "fmul")
-_define(lanes.lanes, lambda a, b, c, d: _LANES(*[types.float64] * 4), _gather)
-_define(lanes.ceiling, lambda x: _LANES(x), _ceiling)
-_define(lanes.store, lambda values, at, x: types.none(values, types.int64, x), _store)
-_define(lanes.at_most, lambda x, y: types.int64(x, y), _at_most)
-_define(
-    lanes.load,
-    lambda values, at: _LANES(values, types.int64),
-    lambda _, builder, __, args: builder.load(_vector_at(builder, *args), align=8),
-)
-_define(
+define(lanes.lanes, lambda a, b, c, d: _LANES(*[types.float64] * 4), _gather)
+define(lanes.ceiling, lambda x: _LANES(x), _ceiling)
+define(lanes.store, lambda values, at, x: types.none(values, types.int64, x), _store)
+define(lanes.at_most, lambda x, y: types.int64(x, y), _at_most)
+define(lanes.load, lambda values, at: _LANES(values, types.int64), _load)
+define(
     lanes.lane,
     lambda x, position: types.float64(x, types.int64),
     lambda _, builder, __, args: builder.extract_element(*args),

@@ -1,7 +1,5 @@
 """Four floats at a time. In machine code they are one vector register."""
 
-from __future__ import annotations
-
 import math
 import operator
 from typing import NamedTuple

@@ -1,18 +1,22 @@
-"""The one argument of a kernel: named scalars and flat arrays, seen alike by Python and by machine code."""
+"""The data that kernels work on, laid out so that Python and machine code see the same memory.
+
+A `Struct` holds named scalars and flat arrays. A `Record` gives names to a few consecutive items of an array.
+"""
 
 import ctypes
 from array import array
-from collections.abc import Callable
-from operator import itemgetter
 from struct import Struct as Layout
-from typing import Annotated, Any, ClassVar, Self, TypeVar, get_type_hints
+from typing import Annotated, Any, ClassVar, Self, get_type_hints
 
-# An `array.array` or a contiguous NumPy array. Machine code sees a bare pointer, with no length.
+# An `array.array` or a contiguous NumPy array. Only the first kind can grow.
 Bytes = Annotated[Any, "uint8", "B"]
 Ints = Annotated[Any, "int32", "i"]
 Longs = Annotated[Any, "int64", "q"]
 Words = Annotated[Any, "uint64", "Q"]
 Floats = Annotated[Any, "float64", "d"]
+
+# Machine code sees an array as three words: its address, its length, and the Python object.
+ADDRESS, LENGTH, OBJECT, ARRAY_WORDS = range(4)
 
 
 class Struct(ctypes.Structure):
@@ -23,8 +27,6 @@ class Struct(ctypes.Structure):
     nested: ClassVar[dict[str, type[Struct]]]
     moves: ClassVar[bool] = True  # whether its arrays may be replaced or grow after the first call
     _layout: ClassVar[Layout]
-    _offset: ClassVar[int]
-    _buffers: ClassVar[Callable[[dict[str, Any]], tuple[Any, ...]]]
 
     def __init__(self, **fields: Any) -> None:
         for name, (_, code) in self.arrays.items():
@@ -33,49 +35,77 @@ class Struct(ctypes.Structure):
             setattr(self, name, value)
 
     def alias(self) -> Self:
-        """One over the same arrays. Threads need one each, since `pin` writes to it."""
+        """A struct over the same arrays. Each thread needs its own, since `pin` writes to it."""
         return type(self)(**{name: getattr(self, name) for name in (*self.scalars, *self.arrays)})
 
     def pin(self) -> int:
         """Record where each array is now, since growing moves it, and give this struct's address."""
         if self.moves or not self._addresses[0]:
-            buffers = type(self)._buffers(self.__dict__)
-            try:
-                addresses = [*map(_START, map(array.buffer_info, buffers))]
-            except TypeError:
-                addresses = [*map(_address, buffers, self.arrays.items())]
+            fields, words = self.__dict__, [id(self)]
+            for name in self.arrays:
+                values = fields[name]
+                words += values.buffer_info() if type(values) is array else self._locate(name)
+                words.append(id(values))
             for name in self.nested:
-                addresses.append(getattr(self, name).pin())
-            self._layout.pack_into(self, self._offset, *addresses)
+                words.append(fields[name].pin())
+            self._layout.pack_into(self, 0, *words)
         return ctypes.addressof(self)
 
-
-_START = itemgetter(0)
-
-
-def _address(buffer: Any, field: tuple[str, tuple[str, str]]) -> int:
-    if isinstance(buffer, array):
-        return buffer.buffer_info()[0]
-    name, (dtype, _) = field
-    if buffer.dtype != dtype or not buffer.flags.c_contiguous:
-        raise TypeError(f"{name} must be a contiguous array of {dtype}")
-    return int(buffer.ctypes.data)
-
-
-S = TypeVar("S", bound=Struct)
+    def _locate(self, name: str) -> tuple[int, int]:
+        values, (dtype, _) = getattr(self, name), self.arrays[name]
+        if values.dtype != dtype or not values.flags.c_contiguous:
+            raise TypeError(f"{name} must be a contiguous array of {dtype}")
+        return values.ctypes.data, values.size
 
 
 def struct[S: Struct](cls: type[S]) -> type[S]:
+    """Lay a struct out in words: the Python object, the arrays, the nested structs, and the scalars."""
     hints = {n: h for n, h in get_type_hints(cls, include_extras=True).items() if n in cls.__annotations__}
     cls.scalars = {name: hint for name, hint in hints.items() if hint in (int, float)}
     cls.arrays = {name: hint.__metadata__ for name, hint in hints.items() if hasattr(hint, "__metadata__")}
     cls.nested = {n: hint for n, hint in hints.items() if isinstance(hint, type) and issubclass(hint, Struct)}
-    fetch = itemgetter(*cls.arrays)
-    cls._buffers = fetch if len(cls.arrays) > 1 else lambda fields: (fetch(fields),)
-    cls._layout = Layout(f"{len(cls.arrays) + len(cls.nested)}Q")
-    cls._offset = 8 * len(cls.scalars)
+    words = 1 + ARRAY_WORDS * len(cls.arrays) + len(cls.nested)
+    cls._layout = Layout(f"{words}Q")
     cls._fields_ = [
+        ("_addresses", ctypes.c_uint64 * words),
         *((name, ctypes.c_int64 if hint is int else ctypes.c_double) for name, hint in cls.scalars.items()),
-        ("_addresses", ctypes.c_uint64 * (len(cls.arrays) + len(cls.nested))),
     ]
     return cls
+
+
+class Record:
+    """Names for consecutive items of an array. It costs nothing in machine code.
+
+    class Link(Record):
+        item: int
+        next: int
+
+    Link(values, 6).next  # values[7]
+    """
+
+    __slots__ = ("at", "values")
+    fields: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, values: Any, at: int) -> None:
+        self.values = values
+        self.at = at
+
+    def __init_subclass__(cls) -> None:
+        cls.fields = (*cls.fields, *cls.__annotations__)
+        for position, name in enumerate(cls.fields):
+            setattr(cls, name, _item(position))
+
+    @property
+    def end(self) -> int:
+        """The offset that follows the last field."""
+        return self.at + len(self.fields)
+
+
+def _item(position: int) -> property:
+    def read(record: Record) -> Any:
+        return record.values[record.at + position]
+
+    def write(record: Record, value: Any) -> None:
+        record.values[record.at + position] = value
+
+    return property(read, write)
