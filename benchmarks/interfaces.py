@@ -15,7 +15,7 @@ from rhocalc.formats.event_log import event_file
 from rhocalc.report.plots import canvas, network_drawing
 from rhocalc.report.plots.run_plots import overview
 from rhocalc.report.recording import Recording
-from rhocalc.report.text.tables import write_csv
+from rhocalc.formats.csv_files import write_csv
 from rhocalc.report.wiring import wiring
 from rhocalc.simulate.ensemble.simulator import Simulator
 from rhocalc.simulate.run.batch import Hooks

@@ -3,47 +3,18 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import xarray as xr
 from attrs import evolve
 
 from rhocalc.engine.observables.frame import Column
-from rhocalc.formats.event_log import EventTable
-from rhocalc.interrupts import Interrupted
-from rhocalc.report.recording import RECORDED, Recording
+from rhocalc.report.recording import RECORDED
 from rhocalc.simulate.ensemble.results import Heading, Label, Results
-from rhocalc.simulate.ensemble.simulator import Simulator
-from rhocalc.simulate.run.batch import Hooks
 from rhocalc.simulate.run.experiment import Experiment
 from rhocalc.simulate.run.trajectory import STOPS
 from rhocalc.theory.theory import Observable
-
-if TYPE_CHECKING:
-    from distributed import Client
-
-
-def simulated(
-    simulator: Simulator,
-    plan: Experiment,
-    *,
-    jobs: int | None = None,
-    keep: bool = True,
-    events: bool = False,
-    weights: bool = False,
-    client: Client | None = None,
-) -> xr.Dataset:
-    """Run an experiment. `events` adds every event, and `weights` the weights of the first run."""
-    table = EventTable(simulator.start) if events else None
-    recording = Recording(simulator, spikes=False) if weights else None
-    results = simulator.run(plan, jobs, keep, Hooks(events=table), client, recording)
-    data = dataset(results)
-    for part in (table, recording):
-        data = data.assign_coords(part.coords()) if part else data
-    if results.interrupted:
-        raise Interrupted(data)
-    return data
 
 
 def dataset(results: Results) -> xr.Dataset:
@@ -91,7 +62,8 @@ def gridded(
     dims = (*outer, *["run"] * keep)
     for name, extra in (("stop", stop), ("events", events), ("end", end)):
         data.coords[_unused(name, data.variables)] = dims, extra.reshape((*shape, *each[1:]))
-    data.attrs = {"seed": plan.seed, "runs": plan.runs, "events": int(events.sum())}
+    data.attrs = {} if plan.resumed else {"seed": plan.seed}
+    data.attrs |= {"runs": plan.runs, "events": int(events.sum())}
     return data.assign_attrs(swept=list(outer)) if outer else data
 
 

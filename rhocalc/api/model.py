@@ -1,30 +1,43 @@
-"""A model, and all that can be asked of it. Each method imports what it needs, to keep start-up short."""
+"""A model, and all that can be asked of it."""
 
-import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal, Self
+
+lazy import networkx as nx
+lazy import xarray as xr
+lazy from distributed import Client
+lazy from matplotlib.axes import Axes
 
 from rhocalc.errors import Source
+from rhocalc.files import FilePath, check_writable, protect_inputs
+from rhocalc.interrupts import Interrupted
 from rhocalc.syntax.imports import locate
 from rhocalc.syntax.parser import read_source
-from rhocalc.syntax.program import Program, elaborate
+from rhocalc.syntax.program import Program, Written, elaborate
+from rhocalc.syntax.python_values import Converted
+lazy from rhocalc.api.check import Report, check
+lazy from rhocalc.api.dataset import dataset
+lazy from rhocalc.api.exploration import Exploration
+lazy from rhocalc.api.quantum import QuantumModel
+lazy from rhocalc.api.sweep import completed
+lazy from rhocalc.formats.event_log import EventTable
+lazy from rhocalc.report.plots.network_drawing import draw
+lazy from rhocalc.report.recording import Recording
+lazy from rhocalc.report.text.propensity_formulae import propensity_formulae
+lazy from rhocalc.report.wiring import wiring
+lazy from rhocalc.simulate.ensemble.grid import Grid
+lazy from rhocalc.simulate.ensemble.simulator import Simulator
+lazy from rhocalc.simulate.ensemble.sweep import Sweep
+lazy from rhocalc.simulate.run.batch import Hooks
+lazy from rhocalc.simulate.run.experiment import experiment
+lazy from rhocalc.simulate.stepper.stepper import Stepper
+lazy from rhocalc.simulate.storage import saved_states
+lazy from rhocalc.theory.admissibility import require
 
-if TYPE_CHECKING:
-    import networkx as nx
-    import xarray as xr
-    from distributed import Client
-    from matplotlib.axes import Axes
 
-    from rhocalc.api.check import Report
-    from rhocalc.api.exploration import Exploration
-    from rhocalc.api.quantum import QuantumModel
-    from rhocalc.simulate.ensemble.simulator import Simulator
-    from rhocalc.simulate.stepper.stepper import Stepper
-
-
-def load(path_or_name: str | os.PathLike[str], /, **params: Any) -> Model:
+def load(path_or_name: FilePath, /, **params: Any) -> Model:
     """Read a `.rho` file, or a shipped theory by its name. Keywords override its params."""
     path = locate(path_or_name)
     return Model(elaborate(read_source(path), path.parent, params))
@@ -35,38 +48,48 @@ def parse(text: str, /, **params: Any) -> Model:
     return Model(elaborate(Source("<text>", text.removeprefix("\ufeff")), Path(), params))
 
 
+def _rebuilt(source: Source, folder: Path, params: Mapping[str, Any], files: Mapping[str, Source]) -> Model:
+    return Model(elaborate(source, folder, params, files))
+
+
 class Model:
+    """A theory and a first term. It never changes, and can be pickled and copied."""
+
     def __init__(self, program: Program) -> None:
-        self.program = program
+        owned = {
+            name: value if isinstance(value, Written) else Converted(program.params[name])
+            for name, value in program.overrides.items()
+        }
+        self.program = program._replace(overrides=owned)
 
     def __repr__(self) -> str:
         theory, name = self.program.theory, self.program.sources[-1].name
         return f"<Model {name}: {len(theory.keys)} keys, {len(theory.observables)} observables>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Names are equal by identity, so a copy is made by reading the same text again.
+        program = self.program
+        return _rebuilt, (program.sources[-1], program.scope.folder, program.overrides, program.files)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
     @cached_property
     def admitted(self) -> Program:
-        """The program, once its keys have passed the gate that every command shares."""
-        from rhocalc.theory.admissibility import require
-
+        """The program, once its keys have been proved admissible."""
         require(self.program.theory)
         return self.program
 
     @cached_property
     def simulator(self) -> Simulator:
-        from rhocalc.simulate.ensemble.simulator import Simulator
-
         return Simulator.of(self.admitted)
 
     def check(self) -> Report:
         """Decide whether the keys are admissible, and price the redexes of the first term."""
-        from rhocalc.api.check import check
-
         return check(self.program)
 
     def propensities(self) -> dict[str, str]:
         """Each receipt's propensity, as a formula in weights and counts."""
-        from rhocalc.report.text.propensity_formulae import propensity_formulae
-
         return propensity_formulae(self.admitted)
 
     def run(
@@ -83,15 +106,33 @@ class Model:
         events: bool = False,
         weights: bool = False,
         client: Client | None = None,
+        resume: FilePath | None = None,
+        save: FilePath | None = None,
     ) -> xr.Dataset:
-        """Simulate, and give each observable by run and time. `rng` is a seed or a NumPy generator."""
-        from rhocalc.api.dataset import simulated
-        from rhocalc.simulate.run.experiment import experiment
+        """Simulate, and give each observable by run and time. `rng` is a seed or a NumPy generator.
 
-        plan = experiment(until, steps, points, runs, rng, average_from)
-        return simulated(
-            self.simulator, plan, jobs=jobs, keep=keep, events=events, weights=weights, client=client
-        )
+        `resume` names a saved state to go on from, and `save` a file for the state in which the run ends.
+        """
+        if resume is not None and rng is not None:
+            raise ValueError("a saved state has its own generator, so resume takes no rng")
+        if save is not None:
+            if runs != 1:
+                raise ValueError("save keeps one run, so runs must be 1")
+            protect_inputs(save, self.program.inputs)
+            check_writable(save)
+        resumed = None if resume is None else saved_states.load(resume, self.admitted)
+        plan = experiment(until, steps, points, runs, rng, average_from, resumed)
+        recording = Recording(self.simulator, spikes=False) if weights else None
+        table = EventTable(self.simulator.start) if events else None
+        results = self.simulator.run(plan, jobs, keep, Hooks(events=table), client, recording)
+        if save is not None and results.final:
+            saved_states.save(save, self.admitted, results.final.checkpoint())
+        data = dataset(results)
+        for recorded in filter(None, (table, recording)):
+            data = data.assign_coords(recorded.coords())
+        if results.interrupted:
+            raise Interrupted(data)
+        return data
 
     def sweep(
         self,
@@ -105,15 +146,10 @@ class Model:
         jobs: int | None = None,
         average_from: float | None = None,
         keep: bool = True,
-        store: str | os.PathLike[str] | None = None,
+        store: FilePath | None = None,
         client: Client | None = None,
     ) -> xr.Dataset:
         """Run every combination of some params' values, into one labelled dataset."""
-        from rhocalc.api.sweep import completed
-        from rhocalc.simulate.ensemble.grid import Grid
-        from rhocalc.simulate.ensemble.sweep import Sweep
-        from rhocalc.simulate.run.experiment import experiment
-
         work = Sweep(
             Grid(self.program, grid), experiment(until, steps, points, runs, rng, average_from), keep
         )
@@ -121,8 +157,6 @@ class Model:
 
     def start(self, rng: Any = None) -> Stepper:
         """The first configuration, to be stepped by hand."""
-        from rhocalc.simulate.stepper.stepper import Stepper
-
         return Stepper(self.admitted, rng)
 
     def draw(
@@ -131,29 +165,21 @@ class Model:
         *,
         by: Literal["weight", "rate"] = "weight",
         layout: Literal["auto", "circle", "layers", "spring"] = "auto",
-        resume: str | os.PathLike[str] | None = None,
+        resume: FilePath | None = None,
     ) -> Axes:
         """The network, with synapses sized by weight. `resume` names a saved state to draw."""
-        from rhocalc.report.plots.network_drawing import draw
-
         return draw(self.admitted, ax, by=by, layout=layout, resume=resume)
 
-    def graph(self, resume: str | os.PathLike[str] | None = None) -> nx.MultiDiGraph[Any]:
+    def graph(self, resume: FilePath | None = None) -> nx.MultiDiGraph[Any]:
         """What `draw` draws, as a networkx graph."""
-        from rhocalc.report.wiring import wiring
-
         return wiring(self.admitted, resume)
 
     def explore(self, max_states: int | None = None) -> Exploration:
         """The chain over the reachable configurations."""
-        from rhocalc.api.exploration import Exploration
-
         return Exploration.of(self.admitted, max_states)
 
     def quantum(
         self, jumps: Literal["effect", "key"] = "effect", max_states: int | None = None
     ) -> QuantumModel:
         """The complex instance: a Hamiltonian and jump operators on the reachable configurations."""
-        from rhocalc.api.quantum import QuantumModel
-
         return QuantumModel(self.admitted, jumps, max_states)

@@ -1,21 +1,20 @@
-"""What the commands share: their first options, loading the model, and how they answer."""
+"""What the commands share: common options, loading the model, reporting errors and showing progress."""
 
 import json
 import math
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy from rich.console import Console
+lazy from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from rhocalc import limits
 from rhocalc.api.model import Model, load
 from rhocalc.errors import RhoError
 from rhocalc.syntax.program import Written
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 File = Annotated[str, typer.Argument(metavar="FILE", help="A .rho file, or a shipped theory's name.")]
 Params = Annotated[
@@ -91,8 +90,6 @@ def print_json(reply: dict[str, Any]) -> None:
 
 
 def console(stderr: bool = False) -> Console:
-    from rich.console import Console
-
     stream = sys.stderr if stderr else sys.stdout
     return Console(
         file=stream, highlight=False, markup=False, emoji=False, width=None if stream.isatty() else 160
@@ -101,12 +98,10 @@ def console(stderr: bool = False) -> Console:
 
 @contextmanager
 def progress(what: str, total: float | None) -> Iterator[Callable[[float], None]]:
-    """A bar on a terminal, which the function that this gives moves on by some amount."""
+    """Show a progress bar on a terminal, and give the function that advances it."""
     if not sys.stderr.isatty():
         yield lambda amount: None
         return
-    from rich.progress import Progress
-
     with Progress(console=console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
         task = bar.add_task(what, total=total)
         yield lambda amount: bar.advance(task, amount)
@@ -114,12 +109,10 @@ def progress(what: str, total: float | None) -> Iterator[Callable[[float], None]
 
 @contextmanager
 def stages() -> Iterator[Callable[[str, float], None] | None]:
-    """On a terminal, a bar that shows what is being done and how much of that is done."""
+    """Show a progress bar on a terminal, and give the function that sets its stage and fraction done."""
     if not sys.stderr.isatty():
         yield None
         return
-    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
-
     columns = TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn()
     with Progress(*columns, console=console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("starting", total=1)

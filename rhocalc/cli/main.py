@@ -2,7 +2,6 @@
 
 import atexit
 import gc
-import os
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -41,5 +40,4 @@ def main() -> None:
     # A command builds many long-lived objects and little garbage, and scanning them is much of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    os.environ["NUMBA_OPT"] = "0"  # each kernel is optimised once it is linked, so this halves the wait
     application(tuple(name for name in COMMANDS if name in sys.argv[1:2]) or COMMANDS)(prog_name="rhocalc")

@@ -1,7 +1,6 @@
-"""Options that several commands which write files share, checked before any work is done."""
+"""The options of commands that simulate and write files, and the checks on those files."""
 
 import os
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ from typing import Annotated
 import typer
 
 from rhocalc.errors import RhoError
+from rhocalc.files import FilePath, check_writable, is_stream, protect_inputs
 
 Until = Annotated[float | None, typer.Option(metavar="T", help="Stop at this time.")]
 Steps = Annotated[int | None, typer.Option(metavar="N", help="Stop after this many events.")]
@@ -22,22 +22,22 @@ Plot = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the result
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
 
 
-def check_outputs(model: str, *outputs: tuple[str, Path | None, Sequence[str]]) -> None:
-    """Each is an option, its path, and the suffixes that it takes (with none, any)."""
-    taken = {os.path.realpath(model): "the model"}
+def check_outputs(inputs: Sequence[FilePath], *outputs: tuple[str, Path | None, Sequence[str]]) -> None:
+    """Refuse an output that cannot be written, or that would replace an input or another output.
+
+    Each output is its option, its path, and the suffixes that it may have (with none, any).
+    """
+    taken: dict[str, str] = {}
     for option, path, suffixes in outputs:
         if path is None:
             continue
-        is_stream = os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
-        if suffixes and path.suffix.lower() not in suffixes and not (is_stream and not path.suffix):
+        if suffixes and path.suffix.lower() not in suffixes and (path.suffix or not is_stream(path)):
             raise typer.BadParameter(f"{path} should end in {' or '.join(suffixes)}", param_hint=option)
-        if is_stream:
-            continue
-        if (owner := taken.setdefault(target := os.path.realpath(path), option)) != option:
-            raise typer.BadParameter(f"{path} would overwrite {owner}", param_hint=option)
-        if os.path.isdir(path):
-            raise RhoError("io", f"cannot write {path}: it is a folder")
         try:
-            tempfile.NamedTemporaryFile(suffix=path.name, dir=os.path.dirname(target)).close()
-        except OSError as error:
-            raise RhoError("io", f"cannot write {path}: {error.strerror}") from None
+            protect_inputs(path, inputs)
+        except RhoError as error:
+            raise typer.BadParameter(error.message, param_hint=option) from None
+        if (target := os.path.realpath(path)) in taken and not is_stream(path):
+            raise typer.BadParameter(f"{path} would overwrite {taken[target]}", param_hint=option)
+        taken[target] = option
+        check_writable(path)

@@ -3,7 +3,7 @@
 import numbers
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 from rhocalc.calculus.graphs import Edge, Graph
 from rhocalc.calculus.terms import FALSE, TRUE, Node, Term, truth
@@ -11,8 +11,16 @@ from rhocalc.calculus.values import Tuple, items, number
 from rhocalc.errors import RhoError
 
 
+class Converted(NamedTuple):
+    """A Python value that is already a term. A model keeps this, so the caller may change the original."""
+
+    term: Term
+
+
 def from_python(value: Any, name: str) -> Term:
     """A float means the decimal that it prints as, so `eta=0.1` is the same tenth as in a file."""
+    if isinstance(value, Converted):
+        return value.term
     if hasattr(value, "tolist"):  # a NumPy array or scalar
         value = value.tolist()
     if isinstance(value, bool):

@@ -1,10 +1,12 @@
 import csv
 import json
 import os
+import resource
 import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -92,7 +94,7 @@ def test_a_resumed_run_equals_an_unbroken_one():
         ("--events e.json", 2, "should end in .csv or .jsonl"),
         ("--out o.xlsx", 2, "should end in .csv"),
         ("--out a.csv --events a.csv", 2, "would overwrite --out"),
-        ("--save m.rho", 2, "would overwrite the model"),
+        ("--save m.rho", 2, "would overwrite the input"),
         ("--plot missing/p.png", 1, "cannot write"),
         ("--save .", 1, "it is a folder"),
         ("--resume missing.json", 1, "cannot read"),
@@ -112,15 +114,28 @@ def test_a_bad_option_is_refused_before_the_run(monkeypatch, options, status, wh
     assert os.listdir() == ["m.rho"]
 
 
+def has_logged():
+    with suppress(FileNotFoundError):  # the check that the folder is writable makes a file too
+        return any(path.stat().st_size > 100 for path in Path().glob(".*.csv"))
+
+
+def contained():
+    """Make a child hear Ctrl-C even in a background job, and end by itself if the tests are killed."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (2**29, 2**29))
+
+
 def test_ctrl_c_keeps_what_was_computed():
     line = "run plastic_pair --until 1e12 --events e.csv --save s.json --json"
-    with subprocess.Popen(
-        [sys.executable, "-m", "rhocalc", *line.split()], stdout=subprocess.PIPE
-    ) as process:
-        while process.poll() is None and not any(p.stat().st_size > 100 for p in Path().glob(".*.e.csv")):
-            time.sleep(0.01)
-        process.send_signal(signal.SIGINT)
-        reply = json.loads(process.communicate(timeout=60)[0])
+    call = [sys.executable, "-m", "rhocalc", *line.split()]
+    with subprocess.Popen(call, stdout=subprocess.PIPE, preexec_fn=contained) as process:
+        try:
+            while process.poll() is None and not has_logged():
+                time.sleep(0.01)
+            process.send_signal(signal.SIGINT)
+            reply = json.loads(process.communicate(timeout=60)[0])
+        finally:
+            process.kill()
     assert process.returncode == 130 and reply["stop"] == "interrupted" and reply["mean"]["w01"][-1] is None
     assert Path("e.csv").read_bytes().count(b"\n") - 1 == reply["events"] > 0
     assert rhocalc("run plastic_pair --resume s.json --steps 1 --json")["events"] == reply["events"] + 1

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 import rhocalc
 from rhocalc import overview, plot
-from rhocalc.api.dataset import simulated
+from rhocalc.api.dataset import dataset
 from rhocalc.report import recording
 from rhocalc.report.plots import network_drawing
 from rhocalc.report.plots.canvas import save
@@ -67,7 +67,7 @@ def test_a_thinned_raster_still_shows_the_true_rate(monkeypatch, ax):
     simulator = Simulator.of(rhocalc.load("plastic_pair", eta=0).program)
     record = recording.Recording(simulator, spikes=True, weights=False)
     simulator.run(experiment(200_000, rng=1), first=record)
-    data = simulated(simulator, experiment(200_000, rng=1)).assign_coords(record.coords())
+    data = dataset(simulator.run(experiment(200_000, rng=1), keep=True)).assign_coords(record.coords())
     assert data.sizes["event"] < 40_000
     # Two spikes pass at rate 1 each, so each neuron fires at rate 1.
     np.testing.assert_allclose(plot(data, "raster", ax).collections[0].get_array().mean(1), 1, rtol=0.05)

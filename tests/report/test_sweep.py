@@ -10,7 +10,6 @@ import pytest
 import xarray as xr
 
 import rhocalc
-from rhocalc.api.dataset import simulated
 from rhocalc.simulate.ensemble.grid import Grid
 from rhocalc.simulate.ensemble.simulator import Recipe, Simulator
 from rhocalc.simulate.ensemble.sweep import Sweep
@@ -61,7 +60,7 @@ def test_a_point_is_the_run_with_its_params_and_statistics_are_those_of_the_runs
     kept, merged = (
         sweep(decay(), {"k": [1, 2]}, **SETTINGS, keep=keep, average_from=0) for keep in (True, False)
     )
-    alone = simulated(Simulator.of(decay(k=2)), experiment(1, None, 3, 20, 1, 0))
+    alone = rhocalc.parse(DECAY, k=2).run(1, points=3, runs=20, rng=1, average_from=0)
     xr.testing.assert_equal(kept.sel(k=2, drop=True), alone)
     np.testing.assert_allclose(merged.left.sel(statistic="mean"), kept.left.mean("run"))
     np.testing.assert_allclose(merged.left.sel(statistic="sd"), kept.left.std("run", ddof=1))

@@ -8,6 +8,8 @@ import typer
 
 from rhocalc.cli.common import File, Json, Params, answering, open_model, print_json
 from rhocalc.cli.outputs import check_outputs
+lazy from rhocalc.report.plots.network_drawing import SUFFIXES, write
+lazy from rhocalc.report.wiring import nodes_of
 
 
 class By(StrEnum):
@@ -40,13 +42,11 @@ def draw(
     as_json: Json = False,
 ) -> None:
     """Draw the network: receipts as neurons, and the channels between them as synapses."""
-    from rhocalc.report.plots.network_drawing import SUFFIXES, write
-    from rhocalc.report.wiring import nodes_of, wiring
-
     with answering(as_json):
         out = out or Path(f"{Path(file).stem}.svg")
-        check_outputs(file, ("--out", out, SUFFIXES))
-        graph = wiring(open_model(file, params).admitted, resume)
+        model = open_model(file, params)
+        check_outputs([*model.program.inputs, *filter(None, [resume])], ("--out", out, SUFFIXES))
+        graph = model.graph(resume)
         write(graph, out, by.value, layout.value)
         neurons = len(nodes_of(graph, "neuron"))
         counts = {

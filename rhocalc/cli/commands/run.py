@@ -3,7 +3,7 @@
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -21,11 +21,19 @@ from rhocalc.cli.common import (
     settings,
 )
 from rhocalc.cli.outputs import AverageFrom, Out, Plot, Points, Runs, Scheduler, Steps, Until, check_outputs
-
-if TYPE_CHECKING:
-    from rhocalc.report.recording import Recording
-    from rhocalc.simulate.ensemble.results import Results
-    from rhocalc.simulate.ensemble.simulator import Simulator
+lazy from rhocalc.api.dataset import dataset
+lazy from rhocalc.formats.csv_files import write_csv
+lazy from rhocalc.formats.event_log import event_file
+lazy from rhocalc.report.plots import canvas
+lazy from rhocalc.report.plots.run_plots import overview
+lazy from rhocalc.report.recording import Recording
+lazy from rhocalc.report.text.summary import summary
+lazy from rhocalc.simulate.ensemble.cluster import connected
+lazy from rhocalc.simulate.ensemble.results import Results
+lazy from rhocalc.simulate.ensemble.simulator import Simulator
+lazy from rhocalc.simulate.run.batch import Hooks
+lazy from rhocalc.simulate.run.experiment import experiment
+lazy from rhocalc.simulate.storage import saved_states
 
 
 class Panel(StrEnum):
@@ -62,12 +70,6 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Simulate the chain."""
-    from rhocalc.report.plots import canvas
-    from rhocalc.report.text.tables import EVENT_SUFFIXES, write_csv
-    from rhocalc.simulate.ensemble.simulator import Simulator
-    from rhocalc.simulate.run.batch import Hooks
-    from rhocalc.simulate.run.experiment import experiment
-
     for clashes, why in (
         (panel and not plot, "--panel needs --plot"),
         (save and runs != 1, "--save keeps one run, so it does not go with --runs"),
@@ -77,35 +79,25 @@ def run(
         if clashes:
             raise typer.BadParameter(why)
     with answering(as_json):
-        check_outputs(
-            file,
+        model = open_model(file, params)
+        outputs = (
             ("--out", out, [".csv"]),
-            ("--events", events, EVENT_SUFFIXES),
-            ("--plot", plot, canvas.SUFFIXES),
-            ("--save", save, ()),
+            ("--events", events, [".csv", ".jsonl", ".ndjson"]),
+            ("--plot", plot, canvas.SUFFIXES if plot else ()),
         )
+        check_outputs(model.program.inputs, *outputs, ("--save", save, ()))
+        if resume:  # only --save may replace the state that is resumed
+            check_outputs([resume], *outputs)
+        program = model.admitted
+        resumed = saved_states.load(resume, program) if resume else None
         with settings():
-            plan = experiment(until, steps, points, runs, seed, average_from)
-        program = open_model(file, params).admitted
-        if save or resume:
-            from rhocalc.simulate.storage import saved_states
-        if resume:
-            with settings():
-                plan = experiment(
-                    until, steps, points, runs, seed, average_from, saved_states.load(resume, program)
-                )
+            plan = experiment(until, steps, points, runs, seed, average_from, resumed)
         live = runs == 1 and not as_json
         with ExitStack() as stack:
-            client = None
-            if scheduler:
-                from rhocalc.simulate.ensemble.cluster import connected
-
-                client = stack.enter_context(connected(scheduler))
+            client = stack.enter_context(connected(scheduler)) if scheduler else None
             simulator = Simulator.of(program)
             hooks = Hooks(printed=print if live else None)
             if events:
-                from rhocalc.formats.event_log import event_file
-
                 hooks.events = stack.enter_context(event_file(events, simulator.start))
             recording = _recording(simulator, panel or list(Panel)) if plot else None
             hooks.progress = stack.enter_context(progress("running", runs))
@@ -119,8 +111,6 @@ def run(
         if as_json:
             print_json(results.as_dict())
         else:
-            from rhocalc.report.text.summary import summary
-
             for line in () if live else results.output:
                 print(line)
             console().print(summary(results, observes=bool(program.theory.observables)))
@@ -129,14 +119,9 @@ def run(
 
 
 def _recording(simulator: Simulator, panels: list[Panel]) -> Recording:
-    from rhocalc.report.recording import Recording
-
     return Recording(simulator, Panel.raster in panels, Panel.weights in panels or Panel.matrix in panels)
 
 
 def _plot(path: Path, results: Results, recording: Recording, kinds: list[Any]) -> None:
-    from rhocalc.api.dataset import dataset
-    from rhocalc.report.plots.canvas import blank_figure, save
-    from rhocalc.report.plots.run_plots import overview
-
-    save(overview(dataset(results).assign_coords(recording.coords()), kinds, blank_figure()), path)
+    data = dataset(results).assign_coords(recording.coords())
+    canvas.save(overview(data, kinds, canvas.blank_figure()), path)

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
@@ -26,9 +26,16 @@ from rhocalc.cli.outputs import AverageFrom, Out, Plot, Points, Runs, Scheduler,
 from rhocalc.errors import RhoError
 from rhocalc.files import cache_folder
 from rhocalc.syntax.program import Written
-
-if TYPE_CHECKING:
-    from rhocalc.simulate.ensemble.sweep import Sweep
+lazy from rhocalc.api.sweep import swept
+lazy from rhocalc.formats.csv_files import write_rows
+lazy from rhocalc.report.plots import canvas
+lazy from rhocalc.report.plots.run_plots import overview
+lazy from rhocalc.report.text.summary import sweep_summary
+lazy from rhocalc.simulate.ensemble.cluster import connected
+lazy from rhocalc.simulate.ensemble.grid import Grid, digest
+lazy from rhocalc.simulate.ensemble.sweep import Sweep
+lazy from rhocalc.simulate.ensemble.sweep_store import Store
+lazy from rhocalc.simulate.run.experiment import experiment
 
 _MARKS = re.compile(r'"(?:\\.|[^"\\])*"|`[^`]*`|[][(){},]')
 
@@ -56,24 +63,15 @@ def sweep(
     as_json: Json = False,
 ) -> None:
     """Run every combination of some params' values."""
-    from rhocalc.report.plots import canvas
-    from rhocalc.report.text import summary
-    from rhocalc.report.text.tables import write_rows
-    from rhocalc.simulate.ensemble.cluster import connected
-    from rhocalc.simulate.ensemble.grid import Grid
-    from rhocalc.simulate.ensemble.sweep import Sweep
-    from rhocalc.simulate.run.experiment import experiment
-
     given = {name: values(name, text) for name, text in assignments(params).items()}
     axes = {name: own for name, own in given.items() if len(own) > 1} or given
     with answering(as_json), ExitStack() as stack:
-        check_outputs(
-            file, ("--out", out, [".csv"]), ("--plot", plot, canvas.SUFFIXES), ("--store", store, ())
-        )
         with settings():
             plan = experiment(until, steps, points, runs, seed, average_from)
             program = load(file, **{name: own[0] for name, own in given.items()}).program
             work = Sweep(Grid(program, axes), plan, keep=False)
+        outputs = ("--out", out, [".csv"]), ("--plot", plot, canvas.SUFFIXES), ("--store", store, ())
+        check_outputs(work.grid.inputs, *outputs)
         stack.enter_context(_remembering(work, store, seed, out))
         if work.recalled:
             print(
@@ -86,14 +84,11 @@ def sweep(
         if out and not work.interrupted:
             write_rows(out, work.rows())
         if plot and not work.interrupted:
-            from rhocalc.api.sweep import swept
-            from rhocalc.report.plots.run_plots import overview
-
             canvas.save(overview(swept(work), figure=canvas.blank_figure()), plot)
         if as_json:
             print_json(work.as_dict())
         else:
-            console().print(summary.sweep_summary(work))
+            console().print(sweep_summary(work))
     if work.interrupted:
         raise typer.Exit(130)
 
@@ -113,10 +108,7 @@ def values(name: str, text: str) -> list[Written]:
 
 @contextmanager
 def _remembering(work: Sweep, path: Path | None, seed: int | None, out: Path | None) -> Iterator[None]:
-    """Without a named store, points wait in the cache until this same command has all of them."""
-    from rhocalc.simulate.ensemble.grid import digest
-    from rhocalc.simulate.ensemble.sweep_store import Store
-
+    """Store each finished point. Without a named store, they stay in the cache until all are done."""
     if path:
         with closing(Store(path)) as store:
             work.resume(store, any_seed=seed is None)
@@ -125,7 +117,7 @@ def _remembering(work: Sweep, path: Path | None, seed: int | None, out: Path | N
     name = digest(work.terms() | {"seed": seed}, work.identities, out and str(out.resolve()))
     path = cache_folder() / "sweeps" / f"{name[:32]}.sqlite"
     with ExitStack() as stack:
-        # If the cache is read-only, or a twin of this command has the store, the sweep goes without.
+        # If the cache is read-only, or the same command is running elsewhere, nothing is stored.
         with suppress(OSError, RhoError):
             path.parent.mkdir(parents=True, exist_ok=True)
             work.resume(stack.enter_context(closing(Store(path))), any_seed=seed is None)

@@ -9,6 +9,7 @@ from rhocalc.cli.common import Json, answering, console, print_json
 from rhocalc.errors import RhoError, suggestion
 from rhocalc.syntax.imports import shipped
 from rhocalc.syntax.parser import read_source
+lazy from rhocalc.report.text.tables import table
 
 
 def theories(
@@ -29,8 +30,6 @@ def theories(
     if as_json:
         print_json({"theories": [{"name": name, "summary": line} for name, line in about.items()]})
         return
-    from rhocalc.report.text.tables import table
-
     console().print(table(["theory", "what it is"], about.items(), len(about), most=len(about)))
     print("\nRun one: rhocalc run NAME.  Use it: import NAME;  Copy it out: rhocalc theories NAME.")
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rhocalc.calculus.printing import shortened
 from rhocalc.files import replacing
+from rhocalc.formats.escaping import visible
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,7 +45,7 @@ def save(figure: Figure, path: str | os.PathLike[str]) -> None:
 
 def literal(text: Any, width: int = 48) -> str:
     """A model's text, such that matplotlib reads no mathematics into it."""
-    return shortened(str(text), width).replace("$", r"\$")
+    return shortened(visible(str(text)), width).replace("$", r"\$")
 
 
 def titled(ax: Axes, title: str) -> None:

@@ -12,10 +12,10 @@ import numpy as np
 
 from rhocalc.engine.observables.frame import Column
 from rhocalc.files import replacing
+from rhocalc.formats.escaping import dot_string
 from rhocalc.report.plots import canvas
 from rhocalc.report.plots.canvas import INK, MUTED, literal
 from rhocalc.report.plots.layout import Layout, places
-from rhocalc.report.text.tables import dot_string
 from rhocalc.report.wiring import Wiring, nodes_of, wiring
 from rhocalc.syntax.program import Program
 

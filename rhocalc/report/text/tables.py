@@ -1,22 +1,23 @@
-"""Tables and figures for the terminal, and text for CSV and DOT."""
+"""Tables and numbers for the terminal."""
 
-import csv
 import math
-import os
-import re
 from collections.abc import Iterable, Sequence
-from itertools import chain, islice
-from typing import TYPE_CHECKING, Any
+from itertools import islice
+from typing import Any
 
-from rhocalc.files import replacing
+lazy from rich import box
+lazy from rich.table import Table
+lazy from rich.text import Text
 
-if TYPE_CHECKING:
-    from rich.table import Table
+from rhocalc.formats.csv_files import cell as cell
+from rhocalc.formats.csv_files import write_rows as write_rows
+from rhocalc.formats.escaping import dot_string as dot_string
 
 EVENT_SUFFIXES = (".csv", ".jsonl", ".ndjson")
 
 
 def figure(value: Any, digits: int = 6) -> str:
+    """A number as text. A whole number is written in full, and NaN as a dash."""
     value = float(value)
     if math.isnan(value):
         return "–"
@@ -24,11 +25,7 @@ def figure(value: Any, digits: int = 6) -> str:
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[str]], total: int, most: int = 12) -> Table:
-    """The first `most` of `total` rows. Cells are text, never markup, and columns of figures align right."""
-    from rich import box
-    from rich.table import Table
-    from rich.text import Text
-
+    """The first `most` of `total` rows. Cells are text, never markup, and columns of numbers align right."""
     shown = list(islice(rows, most))
     built = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for n, header in enumerate(headers):
@@ -39,27 +36,3 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[str]], total: int, mos
     if total > len(shown):
         built.add_row(Text(f"and {total - len(shown):,} more", style="dim"))
     return built
-
-
-def cell(text: str) -> str:
-    """Text that a spreadsheet will not run as a formula."""
-    return "'" + text if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
-
-
-def dot_string(*lines: object) -> str:
-    """Text in which Graphviz finds no escapes and no entities."""
-    escaped = (re.sub(r"&(?=#?\w+;)", "&amp;", re.sub(r'[\\"]', r"\\\g<0>", str(line))) for line in lines)
-    return '"' + "\\n".join(escaped) + '"'
-
-
-def write_csv(path: str | os.PathLike[str], columns: dict[str, Sequence[Any]]) -> None:
-    """Columns of numbers under their names."""
-    write_rows(path, chain([list(columns)], zip(*columns.values(), strict=True)))
-
-
-def write_rows(path: str | os.PathLike[str], rows: Iterable[Sequence[Any]]) -> None:
-    """NaN is an empty cell."""
-    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows(
-            [cell(x) if type(x) is str else x if x == x else "" for x in row] for row in rows
-        )

@@ -15,6 +15,7 @@ from rhocalc import limits
 from rhocalc.calculus.graphs import Graph
 from rhocalc.calculus.printing import show
 from rhocalc.errors import Source
+from rhocalc.files import FilePath
 from rhocalc.simulate.ensemble.results import Label, label_of
 from rhocalc.syntax.program import Program, Written, no_such_param
 from rhocalc.syntax.python_values import from_python
@@ -53,6 +54,11 @@ class Grid:
             for values in (program.overrides.values(), *self.values.values())
             for value in values
         )
+
+    @property
+    def inputs(self) -> list[FilePath]:
+        """The files that the model reads, at every point whose identity has been taken."""
+        return [*self.program.inputs, *self.files]
 
     def describe(self, point: int) -> str:
         return ", ".join(f"{name}={label}" for name, label in self.places[point].items())
