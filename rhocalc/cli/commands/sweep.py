@@ -114,7 +114,7 @@ def _remembering(work: Sweep, path: Path | None, seed: int | None, out: Path | N
             work.resume(store, any_seed=seed is None)
             yield
         return
-    name = digest(work.terms() | {"seed": seed}, work.identities, out and str(out.resolve()))
+    name = digest(work.settings() | {"seed": seed}, work.identities, out and str(out.resolve()))
     path = cache_folder() / "sweeps" / f"{name[:32]}.sqlite"
     with ExitStack() as stack:
         # If the cache is read-only, or the same command is running elsewhere, nothing is stored.

@@ -8,15 +8,18 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from functools import cache
 from importlib.metadata import version
+from importlib.util import find_spec
+from operator import itemgetter
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy import distributed
+lazy from distributed import Client
 
 from rhocalc.errors import RhoError
-from rhocalc.simulate.ensemble.workers import POLL, Agenda, R, Stopping, T
-
-if TYPE_CHECKING:
-    from distributed import Client
+from rhocalc.simulate.ensemble.agenda import POLL, Agenda, Stopping
 
 CONNECT_SECONDS = 10
 _ABANDONED: set[str] = set()  # on a worker: the jobs whose tasks should give up
@@ -27,10 +30,8 @@ def connected(address: str | None) -> Iterator[Client | None]:
     if address is None:
         yield None
         return
-    try:
-        from distributed import Client
-    except ImportError:
-        raise RhoError("io", 'a cluster needs Dask; install it with pip install ".[dask]"') from None
+    if not find_spec("distributed"):
+        raise RhoError("io", 'a cluster needs Dask; install it with pip install ".[dask]"')
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
@@ -46,24 +47,27 @@ def threads(client: Client) -> int:
         raise _lost(error) from None
 
 
-def work_on(client: Client, agenda: Agenda[T, R]) -> None:
-    """Keep each of the cluster's threads two tasks ahead. Only that many results ever wait anywhere."""
-    from distributed import KilledWorker
-
-    name = secrets.token_hex(8)
+def work_on[T, R](client: Client, agenda: Agenda[T, R]) -> None:
+    """Keep two tasks submitted for each of the cluster's threads, which bounds the results in memory."""
+    name, release = secrets.token_hex(8), _release()
     pending: dict[Any, T] = {}
     finished: SimpleQueue[Any] = SimpleQueue()
     width, counted = threads(client), time.monotonic()
     if not width:
         print("rhocalc: waiting for the cluster to have a worker", file=sys.stderr, flush=True)
     # As a task of its own, the model is sent once and outlives any worker, which scattered data does not.
-    work = client.submit(_checked, agenda.job.elsewhere, version("rhocalc"), key=f"rhocalc-model-{name}")
+    work = client.submit(itemgetter(0), (agenda.job.elsewhere,), key=f"rhocalc-model-{name}")
     try:
+        # A worker of another release may be unable to unpickle a task, so ask each one directly.
+        for worker, found in client.run(version, "rhocalc", on_error="return").items():
+            if isinstance(found, str | ImportError):
+                _require_release(found if isinstance(found, str) else "missing", release, f"worker {worker}")
         while not agenda.stopping():
             if time.monotonic() > counted + 1:
                 width, counted = threads(client), time.monotonic()
             for task in agenda.take(max(0, 2 * width + 1 - len(pending))):
-                future = client.submit(_perform, work, task, name, key=f"rhocalc-{secrets.token_hex(16)}")
+                key = f"rhocalc-{secrets.token_hex(16)}"
+                future = client.submit(_perform, work, task, name, release, key=key)
                 pending[future] = task
                 future.add_done_callback(finished.put)
             if not pending:
@@ -72,7 +76,7 @@ def work_on(client: Client, agenda: Agenda[T, R]) -> None:
                 future = finished.get(timeout=POLL)
                 agenda.deliver(pending.pop(future), future.result(), True)
                 future.release()
-    except KilledWorker:
+    except distributed.KilledWorker:
         raise RhoError("limit", "one worker after another died on the same runs; is memory short?") from None
     except (CancelledError, OSError) as error:
         raise _lost(error) from None
@@ -87,13 +91,18 @@ def _lost(error: BaseException) -> RhoError:
     return RhoError("io", f"the connection to the cluster was lost: {error}")
 
 
-def _checked(work: Callable[[T, Stopping], R], wanted: str) -> Callable[[T, Stopping], R]:
-    if (found := version("rhocalc")) != wanted:
-        raise RhoError("io", f"a worker has rhocalc {found}, and this machine has {wanted}")
-    return work
+@cache
+def _release() -> str:
+    return version("rhocalc")
 
 
-def _perform(work: Callable[[T, Stopping], R], task: T, job: str) -> R:
+def _require_release(found: str, wanted: str, worker: str) -> None:
+    if found != wanted:
+        raise RhoError("io", f"rhocalc is {found} on {worker}, and {wanted} here; install the same release")
+
+
+def _perform[T, R](work: Callable[[T, Stopping], R], task: T, job: str, release: str) -> R:
+    _require_release(_release(), release, "a worker")  # it may have joined after the job began
     return work(task, lambda: job in _ABANDONED)
 
 

@@ -19,6 +19,7 @@ from rhocalc.files import FilePath
 from rhocalc.simulate.ensemble.results import Label, label_of
 from rhocalc.syntax.program import Program, Written, no_such_param
 from rhocalc.syntax.python_values import from_python
+from rhocalc.syntax.released import as_released
 
 POINTS = 1_000_000
 _LONGEST_LABEL = 200
@@ -64,13 +65,13 @@ class Grid:
         return ", ".join(f"{name}={label}" for name, label in self.places[point].items())
 
     def model_identity(self) -> str:
-        """Equal only for models that are the same but for the swept params."""
+        """A digest of the model's text and of the params that are not swept."""
         program = self.program
         fixed = {n: _identity(value, n) for n, value in program.overrides.items() if n not in self.values}
-        return digest([source.text for source in program.sources], sorted(fixed.items()))
+        return digest([as_released(source).text for source in program.sources], sorted(fixed.items()))
 
     def identity(self, point: int) -> str:
-        """Equal only for the same values and files. Those files are then among `files`."""
+        """A digest of a point's values and of the files that it reads, which are added to `files`."""
         params, contents = self.points[point], self._contents
         if self._computes_files:
             files = self.program.with_params(params).files
@@ -80,7 +81,7 @@ class Grid:
 
 
 def _contents(files: Mapping[str, Source]) -> str:
-    return digest([(Path(name).name, source.text) for name, source in files.items()])
+    return digest([(Path(name).name, as_released(source).text) for name, source in files.items()])
 
 
 def digest(*parts: Any) -> str:
@@ -100,7 +101,7 @@ def _whole_text(term: Any) -> str:
 
 
 def _labels(name: str, values: list[Any]) -> list[Label]:
-    """Numbers and strings label themselves. Other values go by their text, or if long by their position."""
+    """A number or a string is its own label. Another value's is its text or, if long, its position."""
     labels = [_label(name, position, value) for position, value in enumerate(values)]
     return labels if len({isinstance(label, str) for label in labels}) < 2 else list(map(str, labels))
 

@@ -5,9 +5,10 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from attrs import Factory, evolve, frozen
+lazy from distributed import Client
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import Probe, probes
@@ -16,16 +17,14 @@ from rhocalc.calculus.terms import Term
 from rhocalc.engine.network.network import Network
 from rhocalc.errors import Source
 from rhocalc.logic.formulae import ANYTHING, Equal
+from rhocalc.simulate.ensemble.agenda import Job, Stopping
 from rhocalc.simulate.ensemble.results import Heading, Results, Runs
-from rhocalc.simulate.ensemble.workers import Job, Stopping, work_through
+from rhocalc.simulate.ensemble.workers import work_through
 from rhocalc.simulate.run.batch import Batch, Hooks, simulate
 from rhocalc.simulate.run.experiment import Experiment
 from rhocalc.syntax.program import Program, elaborate
+from rhocalc.theory.admissibility import require
 from rhocalc.theory.theory import Observable, Theory
-
-if TYPE_CHECKING:
-    from distributed import Client
-
 
 SHARES = 64
 _LARGEST_SHARE = 8192
@@ -34,7 +33,7 @@ _FEW = 12
 
 
 def shares(runs: int) -> Iterator[range]:
-    """They do not depend on the workers, so neither does the rounding of a mean."""
+    """Split runs into consecutive ranges. They ignore the workers, so a mean always rounds the same way."""
     size = min(-(-runs // SHARES), _LARGEST_SHARE)
     yield range(1)  # alone, so that its last configuration can be shown
     for first in range(1, runs, size):
@@ -65,12 +64,12 @@ class Simulator:
         self.observables = theory.observables or (Observable("pending", (), Probe("count", "", (ANYTHING,))),)
         self._build(theory, term)
         if not theory.observables and self.closed and len(self.start.species) < 100:
-            self.observables += _evident(self.start)
+            self.observables += _default_observables(self.start)
             self._build(theory, term)
 
     @classmethod
     def of(cls, program: Program) -> Simulator:
-        """One that other processes can rebuild, and so help."""
+        """A simulator that other processes can rebuild, so that they can share its runs."""
         return cls(program.theory, program.term, Recipe.of(program))
 
     def _build(self, theory: Theory, term: Term) -> None:
@@ -78,7 +77,7 @@ class Simulator:
         self.closed = self.start.anticipate()
 
     @cached_property
-    def _titles(self) -> tuple[tuple[Heading, ...], list[str]]:
+    def _names(self) -> tuple[tuple[Heading, ...], list[str]]:
         return tuple(map(Heading.of, self.observables)), [key.name for key in self.start.theory.all_keys]
 
     def results(self, plan: Experiment, keep: bool, first: int = 0) -> Results:
@@ -86,7 +85,7 @@ class Simulator:
         limits.within(
             size * (plan.runs if keep else 1), limits.SAMPLES, "samples (runs x points x observables)"
         )
-        return Results(plan, *self._titles, keep, first)
+        return Results(plan, *self._names, keep, first)
 
     def batch(self, plan: Experiment, runs: range, hooks: Hooks) -> Batch:
         return simulate(self.start, self.observables, plan, runs, hooks)
@@ -154,9 +153,9 @@ class Simulator:
         tasks = (Task(plan, (share,), keep) for share in shares(plan.runs))
         # A network that grows keeps Python busy, so threads would only take turns.
         elsewhere = self.recipe if client or not self.closed else None
-        lanes = 1 if watched or not (self.closed or elsewhere) else plan.runs
-        job = Job(here, elsewhere, deliver, given.stopping, rehearsal=Task(plan, (), keep))
-        work_through(job, tasks, lanes, jobs, client, first_here=True)
+        width = 1 if watched or not (self.closed or elsewhere) else plan.runs
+        job = Job(here, elsewhere, deliver, given.stopping, warm_up=Task(plan, (), keep))
+        work_through(job, tasks, width, jobs, client, first_here=True)
         return results
 
 
@@ -175,8 +174,6 @@ class Recipe:
         return cls(program.sources[-1], program.scope.folder, program.overrides, program.files)
 
     def simulator(self, params: Mapping[str, Any]) -> Simulator:
-        from rhocalc.theory.admissibility import require
-
         program = elaborate(self.source, self.folder, {**self.overrides, **params}, self.files)
         if params:  # they may change which redexes a key claims
             require(program.theory)
@@ -201,7 +198,7 @@ _BUILDING = threading.Lock()
 _LATEST: dict[object, Simulator] = {}  # a worker's
 
 
-def _evident(net: Network) -> tuple[Observable, ...]:
+def _default_observables(net: Network) -> tuple[Observable, ...]:
     """For a small model that observes nothing: each channel, and each weight that an update writes."""
     found = [Observable(f"count({channel_text(c)})", (), Probe("count", "", (Equal(c),))) for c in net.offers]
     moving = [

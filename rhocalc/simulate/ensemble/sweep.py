@@ -2,23 +2,24 @@
 
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from attrs import asdict, evolve, frozen
+from attrs import evolve, frozen
+lazy from distributed import Client
 
 from rhocalc import limits
 from rhocalc.errors import RhoError
+from rhocalc.simulate.ensemble.agenda import Job, Stopping
 from rhocalc.simulate.ensemble.cluster import threads
 from rhocalc.simulate.ensemble.grid import Grid
 from rhocalc.simulate.ensemble.results import Label, Results
 from rhocalc.simulate.ensemble.simulator import SHARES, Recipe, Simulator, Task, shares
 from rhocalc.simulate.ensemble.sweep_store import Store
-from rhocalc.simulate.ensemble.workers import Job, Stopping, cores, work_through
+from rhocalc.simulate.ensemble.workers import cores, work_through
 from rhocalc.simulate.run.batch import Hooks
 from rhocalc.simulate.run.experiment import Experiment
 
-if TYPE_CHECKING:
-    from distributed import Client
+_SETTINGS = ("until", "steps", "points", "runs", "seed", "average_from")
 
 
 class Sweep:
@@ -34,14 +35,14 @@ class Sweep:
         self.recalled = 0
         self._check_size(len(grid.program.theory.observables) or 1)
 
-    def terms(self) -> dict[str, Any]:
-        """What all of its points have in common."""
-        settings = asdict(self.plan) | {"keep": self.keep}
-        return {"model": self.grid.model_identity(), **settings}
+    def settings(self) -> dict[str, Any]:
+        """The model and the settings, which all of its points have in common."""
+        settings = {name: getattr(self.plan, name) for name in _SETTINGS}
+        return {"model": self.grid.model_identity(), **settings, "keep": self.keep}
 
     def resume(self, store: Store, any_seed: bool) -> None:
         """Take the points that a store has, and from now on put each finished one there."""
-        self.plan = evolve(self.plan, seed=store.agree(self.terms(), ("seed",) * any_seed)["seed"])
+        self.plan = evolve(self.plan, seed=store.agree(self.settings(), ("seed",) * any_seed)["seed"])
         self.points = [store.get(identity, self.plan) for identity in self.identities]
         self.store, self.recalled = store, self.finished
 
@@ -84,7 +85,7 @@ class Sweep:
                     self.store.put(self.identities[task.point], results)
 
         if left := [point for point, results in enumerate(self.points) if results is None]:
-            tasks = self._tasks(left, max(1, threads(client)) if client else jobs or cores())
+            tasks = self._tasks(left, max(1, threads(client)) if client else cores(jobs))
             job = Job(here, _Attempt(recipe), deliver, lambda: False)
             work_through(job, tasks, len(left) * self.plan.runs, jobs, client)
 
@@ -111,7 +112,7 @@ class Sweep:
         }
 
     def _tasks(self, points: list[int], workers: int) -> Iterator[Task]:
-        """Whoever takes a piece of a point has to build it, so points are cut only to keep workers busy."""
+        """Each worker must build the point that it runs, so a point is split only to keep workers busy."""
         runs = self.plan.runs
         pieces = max(1, workers // len(points), min(4 * workers // len(points), runs // SHARES))
         size = -(-(min(runs, SHARES) + 1) // pieces)
@@ -128,7 +129,7 @@ class Sweep:
 
 @frozen
 class _Attempt:
-    """A worker's side. An error comes back as a value, so that it can be told which point it belongs to."""
+    """Performs a task on a worker. An error is returned, so that the sweep can name its point."""
 
     recipe: Recipe
 

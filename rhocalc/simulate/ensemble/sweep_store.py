@@ -18,10 +18,11 @@ from rhocalc.simulate.ensemble.results import MOMENTS, Heading, Results, Runs
 from rhocalc.simulate.run.experiment import Experiment
 
 _APPLICATION = int.from_bytes(b"rho1")  # marks the file as ours, and the version of its format
+BLOB_BYTES = 2**28  # SQLite refuses a row over 1 GB, so a larger point goes on in the table `overflow`
 
 
 class Store:
-    """One sweep at a time has it open. `terms` are what its points have in common."""
+    """One sweep at a time has it open. The table `terms` holds the settings that its points share."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -43,19 +44,21 @@ class Store:
             PRAGMA application_id = {_APPLICATION}; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
             CREATE TABLE IF NOT EXISTS terms (json TEXT);
             CREATE TABLE IF NOT EXISTS points (identity TEXT PRIMARY KEY, json TEXT, npz BLOB);
+            CREATE TABLE IF NOT EXISTS overflow (identity TEXT, start INTEGER, npz BLOB);
+            CREATE INDEX IF NOT EXISTS overflow_by_point ON overflow (identity, start);
         """)
 
     def close(self) -> None:
         self._db.close()
 
-    def agree(self, terms: dict[str, Any], open_to: tuple[str, ...] = ()) -> dict[str, Any]:
-        """The terms of the stored points, which must be these, but for those named in `open_to`."""
+    def agree(self, settings: dict[str, Any], ignored: tuple[str, ...] = ()) -> dict[str, Any]:
+        """The settings of the stored points, which must equal these, apart from the `ignored` ones."""
         with self._reporting():
             if not self._db.execute("SELECT 1 FROM points").fetchone():
                 self._db.execute("DELETE FROM terms")
-                self._db.execute("INSERT INTO terms VALUES (?)", [json.dumps(terms)])
+                self._db.execute("INSERT INTO terms VALUES (?)", [json.dumps(settings)])
             stored: dict[str, Any] = json.loads(self._db.execute("SELECT json FROM terms").fetchone()[0])
-        if differing := [name for name in terms if name not in open_to and stored.get(name) != terms[name]]:
+        if differing := [n for n in settings if n not in ignored and stored.get(n) != settings[n]]:
             message = (
                 f"{self.path} holds the points of another sweep, which differs in: {', '.join(differing)}"
             )
@@ -71,17 +74,24 @@ class Store:
         if results.kept is not None:
             arrays |= results.each_run()._asdict()
         np.savez(packed := io.BytesIO(), **arrays)
-        with self._reporting():
-            self._db.execute(
-                "REPLACE INTO points VALUES (?, ?, ?)", [identity, json.dumps(facts), packed.getbuffer()]
+        npz = packed.getbuffer()
+        rest = [(identity, at, npz[at : at + BLOB_BYTES]) for at in range(BLOB_BYTES, len(npz), BLOB_BYTES)]
+        with self._reporting(), self._db as db:
+            db.execute("BEGIN")
+            db.execute(
+                "REPLACE INTO points VALUES (?, ?, ?)", [identity, json.dumps(facts), npz[:BLOB_BYTES]]
             )
+            db.execute("DELETE FROM overflow WHERE identity = ?", [identity])
+            db.executemany("INSERT INTO overflow VALUES (?, ?, ?)", rest)
 
     def get(self, identity: str, plan: Experiment) -> Results | None:
         with self._reporting():
             row = self._db.execute("SELECT json, npz FROM points WHERE identity = ?", [identity]).fetchone()
             if row is None:
                 return None
-            facts, arrays = json.loads(row[0]), np.load(io.BytesIO(row[1]), allow_pickle=False)
+            rest = self._db.execute("SELECT npz FROM overflow WHERE identity = ? ORDER BY start", [identity])
+            npz = b"".join([row[1], *(blob for (blob,) in rest)])
+            facts, arrays = json.loads(row[0]), np.load(io.BytesIO(npz), allow_pickle=False)
             headings = [Heading(a, b, tuple(axes), tuple(at)) for a, b, axes, at in facts["headings"]]
             results = Results(plan, tuple(headings), facts["keys"], keep=False)
             results.stops, results.events = Counter(facts["stops"]), facts["events"]

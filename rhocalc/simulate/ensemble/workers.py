@@ -1,76 +1,38 @@
-"""Getting through a list of tasks: in this thread, helped by threads, by processes or by a cluster."""
+"""Spreads a job's tasks over this thread and other threads, other processes or a cluster."""
 
 import os
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
-from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar
+from numbers import Integral
+from pathlib import Path
+from typing import Any
 
-from attrs import frozen
+lazy from distributed import Client
+lazy from loky import ProcessPoolExecutor, cpu_count  # type: ignore[import-untyped]
 
 from rhocalc.errors import RhoError
 from rhocalc.interrupts import deferred_interrupt
-
-if TYPE_CHECKING:
-    from distributed import Client
-
-T = TypeVar("T")
-R = TypeVar("R")
-Stopping = Callable[[], bool]
+from rhocalc.simulate.ensemble.agenda import POLL, Agenda, Job, Stopping
+lazy from rhocalc.simulate.ensemble.cluster import work_on
 
 PATIENCE = 0.3  # seconds of work, after which starting processes is likely to pay
-POLL = 0.05
 _IDLE = 60  # seconds without a task, after which a process exits
+_MEMORY_QUOTAS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-@frozen
-class Job[T, R]:
-    here: Callable[[T, Stopping], R]
-    elsewhere: Callable[[T, Stopping], R] | None  # the same, but it can be pickled; None if threads will do
-    deliver: Callable[[T, R, bool], None]  # one call at a time; told whether the task was done elsewhere
-    stopping: Stopping
-    rehearsal: T | None = None  # a process is given real tasks only once it has done this one
-
-
-class Agenda[T, R]:
-    """The tasks that are left, which any thread may take from."""
-
-    def __init__(self, job: Job[T, R], tasks: Iterable[T], stop: threading.Event) -> None:
-        self.job = job
-        self.stop = stop
-        self.all_taken = threading.Event()
-        self._tasks = iter(tasks)
-        self._lock = threading.Lock()
-
-    def stopping(self) -> bool:
-        return self.stop.is_set() or self.job.stopping()
-
-    def take(self, most: int) -> list[T]:
-        with self._lock:
-            return list(islice(self._tasks, most))
-
-    def __iter__(self) -> Iterator[T]:
-        while not self.stopping() and (taken := self.take(1)):
-            yield taken[0]
-        self.all_taken.set()
-
-    def deliver(self, task: T, result: R, elsewhere: bool) -> None:
-        with self._lock:
-            self.job.deliver(task, result, elsewhere)
-
-    def work_here(self, tasks: Iterable[T] | None = None) -> None:
-        for task in self if tasks is None else tasks:
-            self.deliver(task, self.job.here(task, self.stopping), False)
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def cores(jobs: int | None = None) -> int:
+    """The setting `jobs`, checked. By default, the cores that affinity and a container's quota allow."""
+    if jobs is None:
+        return int(cpu_count())
+    if not isinstance(jobs, Integral) or jobs < 1:
+        raise ValueError(f"jobs must be a whole number from 1 up, not {jobs}")
+    return int(jobs)
 
 
 def work_through[T, R](
@@ -81,21 +43,18 @@ def work_through[T, R](
     client: Client | None,
     first_here: bool = False,
 ) -> None:
-    """Do the tasks, `most` of them at a time at best, until Ctrl-C or the first error."""
-    if jobs is not None and not (isinstance(jobs, int) and jobs > 0):
-        raise ValueError(f"jobs must be a whole number from 1 up, not {jobs}")
+    """Do the tasks, up to `most` at a time, until Ctrl-C or the first error."""
+    width = 1 if jobs is None and most == 1 else min(cores(jobs), most)
     with deferred_interrupt() as stop:
         agenda = Agenda(job, tasks, stop)
         first = agenda.take(int(first_here or not client))
         helpers: list[Callable[[], None]]
         if client:
-            from rhocalc.simulate.ensemble.cluster import work_on
-
             helpers = [partial(work_on, client, agenda)]
         elif job.elsewhere:
-            helpers = [partial(_in_process, agenda)] * (min(jobs or _affordable(), most) - 1)
+            helpers = [partial(_in_process, agenda)] * ((width if jobs else min(width, _affordable())) - 1)
         else:
-            helpers = [agenda.work_here] * (min(jobs or cores(), most) - 1)
+            helpers = [agenda.work_here] * (width - 1)
 
         def guarded(work: Callable[[], None]) -> None:
             try:
@@ -119,37 +78,40 @@ def work_through[T, R](
 
 
 def _affordable() -> int:
-    """As many processes as there are cores, if the memory holds that many of this one's size."""
+    """How many processes of this one's size fit in three quarters of the memory."""
     if sys.platform != "linux":
-        return cores()
-    with open("/proc/self/statm") as pages:
-        resident = int(pages.read().split()[1])
-    return max(1, min(cores(), os.sysconf("SC_PHYS_PAGES") * 3 // (4 * resident)))
+        return sys.maxsize
+    resident = int(Path("/proc/self/statm").read_text().split()[1])
+    pages = os.sysconf("SC_PHYS_PAGES")
+    for quota in _MEMORY_QUOTAS:
+        with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+            pages = min(pages, int(Path(quota).read_text()) // os.sysconf("SC_PAGE_SIZE"))
+    return max(1, pages * 3 // (4 * resident))
 
 
 def _in_process[T, R](agenda: Agenda[T, R]) -> None:
     """Hand tasks to one process. It holds none until it is ready, so a short job never waits for it."""
     if agenda.all_taken.wait(PATIENCE):
         return
-    from loky import ProcessPoolExecutor  # type: ignore[import-untyped]
-
     job, process = agenda.job, None
 
-    def answered(future: Future[Any], pointless: Stopping) -> bool:
+    def answered(future: Future[Any], give_up: Stopping) -> bool:
         while wait([future], POLL).not_done:
-            if pointless():
+            if give_up():
                 return False
         return True
 
     try:
         try:
-            process = ProcessPoolExecutor(1, timeout=_IDLE, initializer=_enlist, initargs=(os.getpid(),))
+            process = ProcessPoolExecutor(
+                1, timeout=_IDLE, initializer=_start_worker, initargs=(os.getpid(),)
+            )
             _hold_interrupts()
-            ready = process.submit(_perform, job.elsewhere, job.rehearsal)
+            ready = process.submit(_perform, job.elsewhere, job.warm_up)
             if not answered(ready, agenda.all_taken.is_set):
                 return
             ready.result()
-        except Exception:  # where no process can be had, the work is only slower
+        except Exception:  # if no process can be started, this one does all the work
             return
         for task in agenda:
             try:
@@ -159,7 +121,7 @@ def _in_process[T, R](agenda: Agenda[T, R]) -> None:
                 result = future.result()
             except RhoError:
                 raise
-            except Exception:  # it died, or was out of memory; a fault of ours comes up again here
+            except Exception:  # the process died; if the task itself is at fault, it fails here too
                 agenda.work_here([task])
                 return
             agenda.deliver(task, result, True)
@@ -170,12 +132,12 @@ def _in_process[T, R](agenda: Agenda[T, R]) -> None:
 
 
 def _hold_interrupts() -> None:
-    """A terminal sends Ctrl-C to children too. They inherit this thread's mask, even as they start up."""
+    """Block Ctrl-C in this thread, so that the processes it starts ignore it from their first moment."""
     if hasattr(signal, "pthread_sigmask"):
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
 
 
-def _enlist(parent: int) -> None:
+def _start_worker(parent: int) -> None:
     """A worker process leaves Ctrl-C to its parent, and does not outlive it."""
 
     def watch() -> None:
@@ -184,7 +146,7 @@ def _enlist(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    if os.name == "posix":  # elsewhere an orphan keeps its parent's number, and exits once it is idle
+    if os.name == "posix":  # on Windows getppid never changes, so an orphan exits when idle
         threading.Thread(target=watch, daemon=True).start()
 
 

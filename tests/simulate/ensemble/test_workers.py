@@ -17,6 +17,7 @@ import rhocalc
 from rhocalc.api.sweep import swept
 from rhocalc.cli.main import application
 from rhocalc.simulate.ensemble import workers
+from rhocalc.simulate.ensemble.agenda import Job
 from rhocalc.simulate.ensemble.grid import Grid
 from rhocalc.simulate.ensemble.results import Moments
 from rhocalc.simulate.ensemble.simulator import Simulator
@@ -93,7 +94,7 @@ def test_the_task_of_a_killed_process_is_done_here(monkeypatch):
     def elsewhere(task, stopping):
         return task if task == 1 else os._exit(1)
 
-    job = workers.Job(here, elsewhere, lambda task, result, away: done.update({result: away}), lambda: False)
+    job = Job(here, elsewhere, lambda task, result, away: done.update({result: away}), lambda: False)
     workers.work_through(job, range(4), 4, 2, None)
     assert done == {0: False, 1: True, 2: False, 3: False}
 
