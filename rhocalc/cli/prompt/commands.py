@@ -9,7 +9,7 @@ from typing import NamedTuple
 from rhocalc.calculus.terms import Term
 from rhocalc.calculus.values import as_float, whole, wrong
 from rhocalc.errors import RhoError, suggestion
-from rhocalc.simulate.stepper.display import Answer, Sheet, Shown, figure
+from rhocalc.simulate.stepper.display import Answer, Shown, Table, figure
 from rhocalc.simulate.stepper.search import Route
 from rhocalc.simulate.stepper.stepper import Stepper
 from rhocalc.syntax.python_values import to_python
@@ -176,7 +176,7 @@ class Commands:
         rows = [
             (command.usage, command.purpose) for command in ([_named(name)] if name else COMMANDS.values())
         ]
-        return Answer(Sheet("lw", (), rows), help=dict(rows))
+        return Answer(Table("lw", (), rows), help=dict(rows))
 
     @_command("quit")
     def quit(self) -> Shown:

@@ -1,22 +1,19 @@
 """What a move of the stepper did."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from attrs import Factory, define
 
 from rhocalc.calculus.printing import brief, indexed, show
-from rhocalc.calculus.terms import Term
-from rhocalc.calculus.values import NeedsGroups
-from rhocalc.engine.network.network import Network
-from rhocalc.engine.network.pricing import env_of, supplies
-from rhocalc.engine.network.tables import Address
-from rhocalc.errors import RhoError
-from rhocalc.simulate.stepper.display import PAGE, Block, Sheet, Shown, figure, plural
-from rhocalc.simulate.stepper.readings import level
-from rhocalc.simulate.stepper.undo import differing, same_cells
+from rhocalc.calculus.processes import Send
+from rhocalc.calculus.terms import Term, Var, is_closed
+from rhocalc.engine.interface import Address, Engine, Incremental
+from rhocalc.engine.readings import level
+from rhocalc.simulate.stepper.display import PAGE, Block, Shown, Table, figure, plural
 from rhocalc.syntax.python_values import to_python
+from rhocalc.theory.rates import is_op
+from rhocalc.theory.theory import Theory
 
 _STOPS = {
     "absorbed": "absorbed: nothing can fire",
@@ -59,7 +56,7 @@ class Change(Shown):
         if self.events > len(self.firings):
             yield f"{plural(self.events, 'event')}, ending with"
         if self.firings:
-            yield Sheet("rlw", (), [(figure(time), key, redex) for time, key, redex in self.firings])
+            yield Table("rlw", (), [(figure(time), key, redex) for time, key, redex in self.firings])
         rows = [
             *_rows("term", self.term, brief),
             *_rows("supply", self.supply, brief),
@@ -67,7 +64,7 @@ class Change(Shown):
             *_rows("trace", self.traces, str),
         ]
         if rows:
-            yield Sheet("lwrll", (), rows)
+            yield Table("lwrll", (), rows)
         for text, value in self.watched.items():
             yield f"{text} = {'undefined' if value is None else figure(value)}"
         notes = [f"time {figure(self.time)}", _STOPS.get(self.stop)]
@@ -99,12 +96,14 @@ def _rows(kind: str, changed: dict[Any, Any], text: Callable[[Any], str]) -> Ite
         yield kind * (position == 0), text(what), figure(before), "→", figure(after)
 
 
-def between(before: Network, after: Network, events: int, tokens: set[Term]) -> Change:
-    counts, addresses = (_by_cell if same_cells(before, after) else _by_meaning)(before, after)
+def between(before: Engine, after: Engine, events: int) -> Change:
+    found = after.differences(before) if isinstance(after, Incremental) else None  # type: ignore[arg-type]
+    counts, addresses = found or _differences(before, after)
     levels: dict[bool, dict[str, tuple[Term, Term]]] = {False: {}, True: {}}
     for address in addresses:
         pair = level(before, address), level(after, address)
         levels[after.theory.tables[address[0]].is_trace][indexed(address[0], address[1:])] = pair
+    tokens = {species for species in counts if _is_token(after.theory, species)}
     return Change(
         time=after.machine.time,
         events=events,
@@ -116,44 +115,25 @@ def between(before: Network, after: Network, events: int, tokens: set[Term]) -> 
     )
 
 
-def _by_cell(before: Network, after: Network) -> tuple[dict[Term, tuple[int, int]], Iterable[Address]]:
-    net = max(before, after, key=lambda one: len(one.meaning))
-    old, new = (
-        value if len(value) == len(net.initial) else value + net.initial[len(value) :]
-        for value in (before.machine.value, after.machine.value)
-    )
-    cells, meaning = differing(old, new).tolist(), net.meaning
-    counts = {meaning[c]: (int(old[c]), int(new[c])) for c in cells if net.species.get(meaning[c]) == c}
-    # A trace that is written with the value that it was last given changes only its second cell.
-    near = [c - 1 if meaning[c] is None and _is_trace(net, c - 1) else c for c in cells]
-    return counts, dict.fromkeys(meaning[c] for c in near if net.entries.get(meaning[c]) == c)
+def _differences(before: Engine, after: Engine) -> tuple[dict[Term, tuple[int, int]], Iterable[Address]]:
+    old, new = before.configuration(), after.configuration()
+    had, has = dict(old.species), dict(new.species)
+    counts = {s: (had.get(s, 0), has.get(s, 0)) for s in had | has if had.get(s, 0) != has.get(s, 0)}
+    weights = [a for a in old.weights | new.weights if level(before, a) != level(after, a)]
+    return counts, weights + [a for a in old.traces | new.traces if old.traces.get(a) != new.traces.get(a)]
 
 
-def _by_meaning(before: Network, after: Network) -> tuple[dict[Term, tuple[int, int]], Iterable[Address]]:
-    had, has = before.counts(), after.counts()
-    counts = {s: (had.get(s, 0), has.get(s, 0)) for s in had | has if had.get(s) != has.get(s)}
-    were, are = _written(before), _written(after)
-    return counts, [address for address in were | are if were.get(address) != are.get(address)]
+def _is_token(theory: Theory, species: Term) -> bool:
+    """Whether a species is an empty message on a channel from which some key takes its cost."""
+    if type(species) is not Send or species.values or species.persistent:
+        return False
+    sources = (cost.channel for key in theory.all_keys for cost in key.costs if cost.amount != 0)
+    return any(type(source) is not Var and _could_be(source, species.channel) for source in sources)
 
 
-def _is_trace(net: Network, cell: int) -> bool:
-    return net.entries.get(net.meaning[cell]) == cell and net.theory.tables[net.meaning[cell][0]].is_trace
-
-
-def _written(net: Network) -> dict[Address, Any]:
-    value = net.machine.value
-    return {
-        address: value[cell : cell + 1 + _is_trace(net, cell)]
-        for address, cell in net.entries.items()
-        if value[cell] != net.initial[cell]
-    }
-
-
-def charged(net: Network, first: int = 0) -> set[Term]:
-    """The messages that some key takes as its cost, in the reactions from `first` on."""
-    tokens: set[Term] = set()
-    for index in range(first, len(net.reactions)) if any(key.costs for key in net.theory.all_keys) else ():
-        reaction = net.reactions[index]
-        with suppress(RhoError, NeedsGroups):  # it is raised if that reaction ever has a redex
-            tokens.update(supplies(reaction, env_of(reaction)))
-    return tokens
+def _could_be(written: Term, value: Term) -> bool:
+    """Whether a term of a key could have this value, for some values of the key's indices."""
+    if is_op(written, "list"):
+        same_length = type(value) is tuple and len(value) == len(written.args)
+        return same_length and all(map(_could_be, written.args, value))
+    return not is_closed(written) or written == value

@@ -4,21 +4,23 @@ import html
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
+
+lazy import rich.table
+lazy from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+lazy from rich.padding import Padding
+lazy from rich.text import Text
 
 from rhocalc.calculus.printing import brief, show
 from rhocalc.calculus.terms import Term
 from rhocalc.errors import RhoError
-
-if TYPE_CHECKING:
-    from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 
 PAGE = 20  # rows
 _SIDES: dict[str, Literal["left", "right"]] = {"l": "left", "w": "left", "r": "right"}
 _NARROWEST = 45  # a column that would have to wrap into less goes on a line of its own
 
 
-class Sheet(NamedTuple):
+class Table(NamedTuple):
     """`align` has a letter for each column: l or r, and w for the one that wraps on a narrow screen."""
 
     align: str
@@ -26,7 +28,7 @@ class Sheet(NamedTuple):
     rows: Sequence[Sequence[str]]
 
 
-type Block = str | Sheet
+type Block = str | Table
 
 
 class Shown:
@@ -39,14 +41,10 @@ class Shown:
         raise NotImplementedError
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        from rich.text import Text
-
         for block in self.blocks():
             yield from [Text(block)] if isinstance(block, str) else _laid_out(block, options.max_width)
 
     def __repr__(self) -> str:
-        from rich.console import Console
-
         text = io.StringIO()
         Console(file=text, width=160, force_terminal=False, force_jupyter=False).print(self)
         return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
@@ -56,7 +54,7 @@ class Shown:
 
 
 class Answer(Shown):
-    """One that has no use but to be shown."""
+    """An answer that is only shown, and has no attributes for Python callers."""
 
     def __init__(self, *blocks: Block, **data: Any) -> None:
         self._blocks = blocks
@@ -69,28 +67,24 @@ class Answer(Shown):
         return self._data
 
 
-def _laid_out(sheet: Sheet, width: int) -> Iterator[RenderableType]:
-    from rich.padding import Padding
-    from rich.table import Table
-    from rich.text import Text
-
-    lines = [sheet.header, *sheet.rows] if sheet.header else sheet.rows
-    widths = [max(Text(line[n]).cell_len for line in lines) for n in range(len(sheet.align))]
-    wraps = sheet.align.index("w")
+def _laid_out(table: Table, width: int) -> Iterator[RenderableType]:
+    lines = [table.header, *table.rows] if table.header else table.rows
+    widths = [max(Text(line[n]).cell_len for line in lines) for n in range(len(table.align))]
+    wraps = table.align.index("w")
     if width - sum(widths) - 2 * (len(widths) - 1) + widths[wraps] >= min(widths[wraps], _NARROWEST):
-        table = Table(box=None, pad_edge=False, show_header=bool(sheet.header))
-        for n, kind in enumerate(sheet.align):
-            heading, side = Text(sheet.header[n] if sheet.header else ""), _SIDES[kind]
-            table.add_column(heading, justify=side, no_wrap=kind != "w", overflow="fold")
-        for row in sheet.rows:
-            table.add_row(*map(Text, row))
-        yield table
+        grid = rich.table.Table(box=None, pad_edge=False, show_header=bool(table.header))
+        for n, kind in enumerate(table.align):
+            heading, side = Text(table.header[n] if table.header else ""), _SIDES[kind]
+            grid.add_column(heading, justify=side, no_wrap=kind != "w", overflow="fold")
+        for row in table.rows:
+            grid.add_row(*map(Text, row))
+        yield grid
         return
     for line in lines:  # a squeezed table would cut digits off its numbers
-        cells = zip(sheet.align, line, widths, strict=True)
+        cells = zip(table.align, line, widths, strict=True)
         text = "  ".join(c.rjust(w) if kind == "r" else c.ljust(w) for kind, c, w in cells if kind != "w")
-        yield Text(text, style="bold" if line is sheet.header else "")
-        if line is not sheet.header:
+        yield Text(text, style="bold" if line is table.header else "")
+        if line is not table.header:
             yield Padding(Text(line[wraps], style="dim"), (0, 0, 0, 3), expand=False)
 
 

@@ -5,20 +5,20 @@ from typing import NamedTuple
 
 from rhocalc.errors import RhoError
 from rhocalc.simulate.stepper.display import plural
-from rhocalc.simulate.stepper.undo import Mark, Patch, Rewindable
+from rhocalc.simulate.stepper.undo import Position, Rewindable, Snapshot
 
 MEMORY = 60_000_000  # words, roughly, beyond which the oldest moves are forgotten
-_NEAR = 1000  # events
+_NEAR = 1000  # a replay leaves a landmark this many events before its end
 
 
 class Move(NamedTuple):
-    """It is one step, or one for each of its events. `landmarks` are positions within it, in order."""
+    """One command that changed the run. For `back` it is a step for each event, or one if it had none."""
 
     what: str
     time: float  # at its end
     events: int
-    before: Mark | Patch
-    landmarks: tuple[Mark, ...] = ()
+    before: Position
+    landmarks: tuple[Snapshot, ...] = ()  # positions within it, in order, from which a replay may start
 
     @property
     def steps(self) -> int:
@@ -65,20 +65,20 @@ class History:
 
 
 def _shortened(run: Rewindable, move: Move, by: int) -> Move:
-    """Run a move again, to a few events before its end."""
-    target = run.sampler.events - by
+    """Replay a move, and stop `by` events before its end."""
+    target = run.events - by
     run.rewind(move.before)
-    before, landmarks = run.mark(), [mark for mark in move.landmarks if mark.counters.events <= target]
+    before, landmarks = run.snapshot(), [mark for mark in move.landmarks if mark.bookmark.events <= target]
     if landmarks:
         run.rewind(landmarks[-1])
-    if target - run.sampler.events > 2 * _NEAR:  # so that the next few `back`s are quick
+    if target - run.events > 2 * _NEAR:  # so that the next few `back`s are quick
         _replay(run, target - _NEAR)
-        landmarks.append(run.mark())
+        landmarks.append(run.snapshot())
     _replay(run, target)
     what = move.what.removesuffix(", in part") + ", in part"
-    return Move(what, run.net.machine.time, move.events - by, before, tuple(landmarks))
+    return Move(what, run.time, move.events - by, before, tuple(landmarks))
 
 
 def _replay(run: Rewindable, events: int) -> None:
-    if run.advance(steps=events - run.sampler.events) == "interrupted":
+    if run.advance(steps=events - run.events) == "interrupted":
         raise KeyboardInterrupt

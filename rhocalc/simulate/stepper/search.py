@@ -9,15 +9,15 @@ from attrs import define
 
 from rhocalc.calculus.expressions import probes
 from rhocalc.calculus.terms import Term
+from rhocalc.engine.adapter import NetworkEngine, differing
+from rhocalc.engine.interface import Engine, Inspection
 from rhocalc.engine.kernels.firing import ready, rewrite
 from rhocalc.engine.kernels.machine import FIRST_KEY, NEEDS_PRODUCTS, NOT_FINITE, TOO_MANY
-from rhocalc.engine.network.breakdown import describe
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import label
+from rhocalc.engine.readings import satisfies
 from rhocalc.errors import RhoError
-from rhocalc.simulate.stepper.display import Block, Sheet, Shown, plural
-from rhocalc.simulate.stepper.readings import satisfies
-from rhocalc.simulate.stepper.undo import differing
+from rhocalc.simulate.stepper.display import Block, Shown, Table, plural
 
 STATES = 20_000  # the bound, unless another is given
 
@@ -32,10 +32,9 @@ class Hop(NamedTuple):
     species: tuple[Term, ...]
 
     @classmethod
-    def of(cls, net: Network, index: int) -> Hop:
-        reaction = net.reactions[index]
-        species = tuple([net.meaning[cell] for cell in reaction.species])
-        return cls(label(reaction), describe(net, index, 10_000), species)
+    def of(cls, redex: Inspection) -> Hop:
+        species = tuple([reactant.species for reactant in redex.reactants])
+        return cls(redex.shape.label, redex.shape.text(10_000), species)
 
 
 @define(repr=False)
@@ -53,7 +52,7 @@ class Route(Shown):
         searched = plural(self.states, "configuration")
         if self.firings:
             rows = [(f"{n}.", hop.key, hop.redex[:200]) for n, hop in enumerate(self.firings, 1)]
-            yield Sheet("rlw", (), rows)
+            yield Table("rlw", (), rows)
             yield f"{plural(len(rows), 'firing')}, and no fewer will do ({searched} searched)"
         elif self.firings is not None:
             yield "the condition holds already"
@@ -71,8 +70,8 @@ class Route(Shown):
         return {"firings": None if self.firings is None else hops, **fields}
 
 
-def search(start: Network, condition: Term, most: int) -> Route:
-    space = _Space(start, condition)
+def search(start: Engine, condition: Term, most: int) -> Route:
+    space = _Space(start.net, condition)
     came_by: dict[State, tuple[State, int] | None] = {(): None}
     frontier: deque[tuple[State, int]] = deque([((), 0)])
 
@@ -80,7 +79,7 @@ def search(start: Network, condition: Term, most: int) -> Route:
         hops = None if end is None else list[Hop]()
         while hops is not None and end is not None and (link := came_by[end]):
             end = link[0]
-            hops.insert(0, Hop.of(space.net, link[1]))
+            hops.insert(0, Hop.of(NetworkEngine(space.net).inspect(link[1])))
         return Route(condition, hops, len(came_by), depth, complete, space.timed)
 
     if space.satisfied(()):
@@ -124,7 +123,7 @@ class _Space:
         if self._reads_rates:
             self._price(state)
         self._hold(state)
-        return satisfies(self.net, self.condition)
+        return satisfies(NetworkEngine(self.net), self.condition)
 
     def successors(self, state: State) -> Iterator[tuple[int, State]]:
         net, m = self.net, self.net.machine

@@ -7,34 +7,31 @@ from contextlib import contextmanager
 from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
-
 from rhocalc import limits
 from rhocalc.calculus.expressions import Probe, probes
 from rhocalc.calculus.printing import brief, indexed, shortened
 from rhocalc.calculus.terms import Term, is_closed
 from rhocalc.calculus.values import as_float
-from rhocalc.engine.kernels.machine import ROOT
-from rhocalc.engine.network.network import Network
-from rhocalc.engine.network.pricing import label
+from rhocalc.engine.adapter import adapt
+from rhocalc.engine.interface import Engine, Handle
+from rhocalc.engine.readings import require_counted, satisfies, value_of
 from rhocalc.errors import RhoError
 from rhocalc.interrupts import deferred_interrupt
 from rhocalc.simulate.ensemble.simulator import Simulator
 from rhocalc.simulate.run.experiment import experiment
 from rhocalc.simulate.stepper import views
-from rhocalc.simulate.stepper.changes import Change, between, charged
+from rhocalc.simulate.stepper.changes import Change, between
 from rhocalc.simulate.stepper.display import Answer, Block, Shown, figure, plural
+from rhocalc.simulate.stepper.explanation import explain
 from rhocalc.simulate.stepper.history import History, Move
-from rhocalc.simulate.stepper.listing import Numbering, Redex, Redexes, explain
-from rhocalc.simulate.stepper.readings import require_counted, satisfies, value_of
+from rhocalc.simulate.stepper.listing import Numbering, Redex, Redexes
 from rhocalc.simulate.stepper.run_until import Witness, seek
 from rhocalc.simulate.stepper.search import STATES, Hop, Route, search
-from rhocalc.simulate.stepper.undo import Mark, Rewindable, same_cells
+from rhocalc.simulate.stepper.undo import Rewindable, Snapshot
 from rhocalc.simulate.storage import saved_states
 from rhocalc.syntax.elaboration.scope import PROCESS
 from rhocalc.syntax.program import Program
 from rhocalc.syntax.python_values import from_python, to_python
-from rhocalc.theory.lattice import denominator_of
 
 
 class Stepper(Shown):
@@ -47,42 +44,39 @@ class Stepper(Shown):
         self.program = program
         plan = experiment(rng=rng)
         self.seed = plan.seed
-        start, self._witness = Simulator(program.theory, program.term).start, Witness()
+        start, self._witness = adapt(Simulator(program.theory, program.term).start), Witness()
         self._run = Rewindable(start, plan.key(), self._witness)
-        self._run.catch_up()
-        self._run.commit()
         self.opening = [*start.output, *self._witness.output]  # what the model printed as it started
-        self._first = self._run.mark()
+        self._first = self._run.snapshot()
         self._history = History()
         self._watches: dict[str, Term] = {}
-        self._tokens = charged(self._net)
         self._numbering: Numbering | None = None
 
     # ---- Looking
 
     @property
     def time(self) -> float:
-        return self._net.machine.time
+        return self._run.time
 
     @property
     def events(self) -> int:
-        return self._run.sampler.events
+        return self._run.events
 
     @property
     def term(self) -> views.TermView:
-        return views.TermView(self._net)
+        return views.TermView(self._engine)
 
     @property
     def weights(self) -> views.Weights:
         """The entries of each weight and trace that the run has come across."""
-        return views.Weights(self._net)
+        return views.Weights(self._engine)
 
     def value(self, expression: str) -> Any:
         """Anything that `observe` takes, as a number, a truth, a string or a list."""
         return to_python(self.exact_value(expression))
 
     def exact_value(self, expression: str) -> Term:
-        return value_of(self._net, self.program.read(expression))
+        return value_of(self._engine, self.program.read(expression))
 
     def redexes(self, key: str | None = None, *, blocked: bool | None = None, page: int = 1) -> Redexes:
         """`key` is as in `syn` or `syn[0, _]`. A filter leaves each redex its number."""
@@ -97,9 +91,9 @@ class Stepper(Shown):
     def find(self, condition: str, states: int = STATES) -> Route:
         """A shortest sequence of firings from here to a condition, among that many configurations."""
         goal = self.program.read(condition)
-        require_counted(self._net, goal)
+        require_counted(self._engine, goal)
         with limits.nesting():
-            return search(self._net, goal, _whole(states, "the bound", 1))
+            return search(self._engine, goal, _whole(states, "the bound", 1))
 
     def history(self, page: int | None = None) -> Answer:
         """The moves so far; by default their last page."""
@@ -108,8 +102,8 @@ class Stepper(Shown):
     def watch(self, expression: str) -> Term:
         """Have every later change report this value."""
         term = self.program.read(expression)
-        value = views.attempt(self._net, term)
-        if any(p.kind == "fired" and p.args and p not in self._net.watched for p in probes(term)):
+        value = views.attempt(self._engine, term)
+        if any(p.kind == "fired" and p.args and p not in self._engine.probes for p in probes(term)):
             with self._moving():
                 self._observe(term)
                 self._record(f"watch {expression}")
@@ -132,13 +126,14 @@ class Stepper(Shown):
 
     def fire(self, redex: int | Redex, at: float | None = None) -> Change:
         """Fire one redex, at a time or after a random wait. A wide threshold draws its group."""
-        number, can_fire = self._number(redex), self._net.enabled()
-        if number > len(can_fire):
+        number = self._number(redex)
+        family, handle = self._numbered().locate(number)
+        if not family.propensity:
             reason = self._numbered().redex(number).blocked
             raise RhoError(
                 "model", f"redex {number} is blocked by its {reason}; `why {number}` has the details"
             )
-        return self._fire(can_fire[number - 1], at)
+        return self._fire(handle, indexed(family.key.name, family.indices), at)
 
     def step(self, events: int = 1) -> Change:
         return self.advance(steps=events)
@@ -157,31 +152,32 @@ class Stepper(Shown):
         """Run until a condition holds, or for that many events. It is tested after each event and arrival."""
         goal, most = self.program.read(condition), _whole(steps, "the bound", 0)
         with self._moving():
-            if satisfies(self._net, goal):
+            if satisfies(self._engine, goal):
                 return self._record("", "condition")
-            landmarks = (self._run.mark(),) if self._observe(goal) else ()
+            landmarks = (self._run.snapshot(),) if self._observe(goal) else ()
             return self._record(f"until {condition}", seek(self._run, self._witness, goal, most), landmarks)
 
     def follow(self, route: Route) -> Change:
         """Fire what `find` found."""
         if route.firings is None:
             raise RhoError("model", "that search found no sequence to follow")
-        before, changes = self._run.mark(), []
+        before, changes = self._run.snapshot(), []
         try:
             for hop in route.firings:
-                net = self._net
-                alike = (n for n in net.enabled() if label(net.reactions[n]) == hop.key)
-                index = next((n for n in alike if Hop.of(net, n) == hop), None)
-                if index is None:
+                engine = self._engine.copy()
+                families = (f for f in engine.families(False) if indexed(f.key.name, f.indices) == hop.key)
+                alike = (handle for family in families for handle in family.redexes)
+                handle = next((one for one in alike if Hop.of(engine.inspect(one)) == hop), None)
+                if handle is None:
                     why = "the term has moved on, or it is one group of a wide threshold"
                     raise RhoError("model", f"{hop.key} cannot be fired as it was found: {why}")
-                changes.append(self._fire(index, None))
-            if not satisfies(self._net, route.condition):
+                changes.append(self._fire(handle, hop.key, None))
+            if not satisfies(self._engine, route.condition):
                 raise RhoError("model", "the sequence no longer reaches the condition; search again")
         except BaseException:
             self.back(len(changes))
             raise
-        change = self._change(before.net, len(changes), "condition")
+        change = self._change(before.engine, len(changes), "condition")
         change.firings = [firing for one in changes for firing in one.firings]
         change.output = [line for one in changes for line in one.output]
         return change
@@ -192,8 +188,7 @@ class Stepper(Shown):
         """Put a process beside the term. As in an `at` block, what exceeds a capacity is discarded."""
         term = self.program.read(process, PROCESS)
         with self._moving():
-            self._net.own()
-            self._net.schedule(self.time, self._net.machine.sequence, term)
+            self._engine.add(term)
             return self._intervened(f"add {process}")
 
     def set(self, entry: str, value: Any) -> Change:
@@ -202,18 +197,9 @@ class Stepper(Shown):
         if type(target) is not Probe or target.kind not in ("weight", "trace") or not is_closed(target.args):
             raise RhoError("model", f"{entry} is not a weight or a trace, so it cannot be set")
         exact = self.exact_value(value) if isinstance(value, str) else from_python(value, "the value")
-        level = as_float(exact, f"a {target.kind}")
+        as_float(exact, f"a {target.kind}")
         with self._moving():
-            net, m = self._net, self._net.machine
-            net.own()
-            cell = net.entry((target.subject, *target.args))
-            m.value[cell] = level
-            if target.kind == "trace":
-                m.value[cell + 1] = m.time
-            else:
-                net.refine(cell, denominator_of([exact]))
-            for reaction in net.readers(cell):
-                net.outdate(reaction)
+            self._engine.write((target.subject, *target.args), exact)
             return self._intervened(f"set {indexed(target.subject, target.args)} = {brief(exact)}")
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -223,7 +209,7 @@ class Stepper(Shown):
         """Take up a saved state. Like any other move, this can be undone."""
         checkpoint = saved_states.load(path, self.program)
         with self._moving():
-            self._run.resume(checkpoint)
+            self._run.take_up(checkpoint)
             return self._record(f"load {path}", events=0)
 
     # ---- Going back
@@ -248,8 +234,8 @@ class Stepper(Shown):
     # ---- Moves
 
     @property
-    def _net(self) -> Network:
-        return self._run.net
+    def _engine(self) -> Engine:
+        return self._run.engine
 
     @contextmanager
     def _moving(self) -> Iterator[None]:
@@ -263,67 +249,55 @@ class Stepper(Shown):
         finally:
             self._numbering = None
 
-    def _fire(self, index: int, at: float | None) -> Change:
-        s, m = self._run.sampler, self._net.machine
-        timer = m.timer[0] if m.timers else math.inf
-        if at is None:  # the wait has no memory, so its remainder is the wait given that it beats the timer
-            total = float(np.frombuffer(m.propensities, count=m.reactions).sum())
-            wait = (s.due - m.time) * (m.tree[ROOT] / m.scale / total)  # it was drawn in quanta
-            due = min(m.time + math.fmod(wait, timer - m.time), math.nextafter(timer, 0))
-        elif (due := self._time(at)) >= timer:
-            raise RhoError("model", f"an `after` or an `at` is due first, at {figure(timer)}; run to there")
+    def _fire(self, redex: Handle, label: str, at: float | None) -> Change:
+        time = None if at is None else self._time(at)
         with self._moving():
-            s.due, s.chosen = due, index
-            what = f"fire {label(self._net.reactions[index])}"
-            return self._record(what, self._run.advance(steps=1))
+            return self._record(f"fire {label}", self._run.fire(self._engine.choose(redex), time))
 
     def _intervened(self, what: str) -> Change:
-        self._run.sampler.due = math.nan  # it was drawn at other rates
-        self._run.grown()
-        self._run.catch_up()
+        self._run.changed()
         return self._record(what)
 
     def _observe(self, term: Term) -> bool:
-        """Rebuild the network, if it has to be, so that the kernel follows what an expression reads."""
+        """Rebuild the engine, if it has to be, so that the kernel follows what an expression reads."""
         missing = tuple(
-            probe for probe in probes(term) if probe not in self._net.probes and probe.kind != "now"
+            probe for probe in probes(term) if probe not in self._engine.probes and probe.kind != "now"
         )
         if missing:
-            require_counted(self._net, term)
-            self._run.resume(self._run.checkpoint(), missing)
+            require_counted(self._engine, term)
+            self._run.take_up(self._run.checkpoint(), missing)
         return bool(missing)
 
     def _record(
-        self, what: str, stop: str = "", landmarks: tuple[Mark, ...] = (), events: int | None = None
+        self, what: str, stop: str = "", landmarks: tuple[Snapshot, ...] = (), events: int | None = None
     ) -> Change:
         run, before = self._run, self._run.committed
         if stop == "interrupted":
             run.catch_up()
-        events = self.events - before.counters.events if events is None else events
-        change = self._change(before.net, events, stop)
+        events = self.events - before.bookmark.events if events is None else events
+        change = self._change(before.engine, events, stop)
         change.firings, change.output = self._witness.firings(), self._witness.output
-        if stop and not events and self.time == before.net.machine.time:
+        if stop and not events and self.time == before.engine.machine.time:
             run.rewind(before)  # nothing happened, so there is nothing to undo
         else:
             self._history.add(Move(shortened(what, 100), self.time, events, run.commit(), landmarks))
         return change
 
     def _accept(self, events: int) -> Change:
-        change = self._change(self._run.committed.net, events)
+        change = self._change(self._run.committed.engine, events)
         self._run.commit()
         return change
 
-    def _change(self, before: Network, events: int, stop: str = "") -> Change:
-        self._tokens |= charged(self._net, len(before.reactions) if same_cells(before, self._net) else 0)
-        change = between(before, self._net, events, self._tokens)
+    def _change(self, before: Engine, events: int, stop: str = "") -> Change:
+        change = between(before, self._engine, events)
         change.stop = stop
         change.watched = {
-            text: views.attempt(self._net, term, RhoError) for text, term in self._watches.items()
+            text: views.attempt(self._engine, term, RhoError) for text, term in self._watches.items()
         }
         return change
 
     def _numbered(self) -> Numbering:
-        self._numbering = self._numbering or Numbering(self._net)
+        self._numbering = self._numbering or Numbering(self._engine)
         return self._numbering
 
     def _number(self, redex: int | Redex) -> int:

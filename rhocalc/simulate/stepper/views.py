@@ -7,11 +7,11 @@ from rhocalc.calculus.printing import brief, indexed, show
 from rhocalc.calculus.processes import Send, parallel
 from rhocalc.calculus.terms import Term
 from rhocalc.calculus.values import Undefined
-from rhocalc.engine.network.network import Network
+from rhocalc.engine.interface import Engine
+from rhocalc.engine.readings import level, value_of
 from rhocalc.errors import RhoError
-from rhocalc.simulate.stepper.display import PAGE, Answer, Block, Sheet, Shown, figure, paged, plural
+from rhocalc.simulate.stepper.display import PAGE, Answer, Block, Shown, Table, figure, paged, plural
 from rhocalc.simulate.stepper.history import History
-from rhocalc.simulate.stepper.readings import level, value_of
 from rhocalc.syntax.python_values import to_python
 from rhocalc.theory.theory import Intervention
 
@@ -37,16 +37,23 @@ class _Paged(Shown):
 class TermView(_Paged):
     """`counts` has the number of each part by its text, and `str` gives the whole term as source."""
 
-    def __init__(self, net: Network) -> None:
-        self._present = net.counts()
+    def __init__(self, engine: Engine) -> None:
+        self._present = engine.counts()
         messages_first = sorted(self._present.items(), key=lambda pair: type(pair[0]) is not Send)
-        timers = sorted(net.configuration().timers, key=lambda timer: timer[:2]) if net.machine.timers else []
+        timers = engine.configuration().timers if engine.machine.timers else []
         self._rows = [(count, None, part) for part, count in messages_first]
-        self._rows += [(1, due, what) for due, _, what in timers]
+        self._rows += [(1, due, what) for due, _, what in sorted(timers, key=lambda timer: timer[:2])]
 
     @property
     def counts(self) -> dict[str, int]:
         return {show(part): count for part, count in self._present.items()}
+
+    def __eq__(self, other: object) -> bool:
+        """Whether the terms are congruent. What is pending is no part of a term."""
+        return self._present == other._present if isinstance(other, TermView) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self._present.items()))
 
     def __str__(self) -> str:
         return show(parallel(self._present.items()))
@@ -61,7 +68,7 @@ class TermView(_Paged):
         rows = [
             (f"{row[0]} of" * (row[0] > 1), self._text(row)) for row in map(self._rows.__getitem__, positions)
         ]
-        yield Sheet("rw", (), rows) if rows else "no part matches" if self._present else "Nil"
+        yield Table("rw", (), rows) if rows else "no part matches" if self._present else "Nil"
         yield from footer
 
     def as_dict(self) -> dict[str, Any]:
@@ -72,10 +79,10 @@ class TermView(_Paged):
 class Weights(_Paged, Mapping[str, float]):
     """A mapping from `w[0, 1]` to its value. Those that have changed are shown first."""
 
-    def __init__(self, net: Network) -> None:
+    def __init__(self, engine: Engine) -> None:
         rows = [
-            (indexed(address[0], address[1:]), level(net, address), net.exact(cell, net.initial[cell]))
-            for address, cell in net.entries.items()
+            (indexed(address[0], address[1:]), level(engine, address), first)
+            for address, first in engine.entries()
         ]
         self._levels = {name: float(now) for name, now, _ in rows}
         self._rows = sorted(rows, key=lambda row: row[1] == row[2])
@@ -97,7 +104,7 @@ class Weights(_Paged, Mapping[str, float]):
         rows = [
             (name, figure(now), figure(first)) for name, now, first in map(self._rows.__getitem__, positions)
         ]
-        yield Sheet("wrr", ("weight", "now", "at first"), rows) if rows else "no weights"
+        yield Table("wrr", ("weight", "now", "at first"), rows) if rows else "no weights"
         yield from footer
 
     def as_dict(self) -> dict[str, Any]:
@@ -112,16 +119,16 @@ def moves(history: History, page: int | None) -> Answer:
         for n in positions
     ]
     return Answer(
-        Sheet("rwrr", ("#", "move", "events", "time"), rows) if rows else "no moves yet",
+        Table("rwrr", ("#", "move", "events", "time"), rows) if rows else "no moves yet",
         *footer,
         *[f"{plural(history.forgotten, 'earlier move')} forgotten, to save memory"] * bool(history.forgotten),
         history=[{"move": move.what, "events": move.events, "time": move.time} for move in every],
     )
 
 
-def attempt(net: Network, term: Term, excused: type[RhoError] = Undefined) -> Term:
+def attempt(engine: Engine, term: Term, excused: type[RhoError] = Undefined) -> Term:
     """A watched value, or None while it has none."""
     try:
-        return value_of(net, term)
+        return value_of(engine, term)
     except excused:
         return None

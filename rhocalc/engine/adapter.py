@@ -1,0 +1,233 @@
+"""The engine interface, implemented for a reaction network."""
+
+import copy
+from array import array
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+lazy import numpy as np
+lazy from numpy.typing import NDArray
+
+from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.terms import Term, truth
+from rhocalc.calculus.values import as_float, number
+from rhocalc.engine.codegen.arithmetic import decayed
+from rhocalc.engine.interface import Address, Engine, Family, Inspection, Reactant, Shape
+from rhocalc.engine.kernels.machine import AT_MOST, FIRST_KEY, STATE_ARRAYS, Machine
+from rhocalc.engine.kernels.pools import current
+from rhocalc.engine.network.breakdown import factors, multiplicity
+from rhocalc.engine.network.network import Configuration, Network
+from rhocalc.engine.observables.cells import watch
+from rhocalc.theory.lattice import denominator_of
+from rhocalc.theory.theory import Theory
+
+_SCALARS = [name for name in Machine.scalars if name != "routine"]  # each machine has its own
+_SHORT = 64  # a patch keeps an array of this length whole
+
+
+def adapt(net: Network | Engine) -> Engine:
+    """The engine of whatever a run drives."""
+    return NetworkEngine(net) if isinstance(net, Network) else net
+
+
+def first_engine(theory: Theory, term: Term, look_ahead: bool = False) -> Engine:
+    """An engine at time 0.
+
+    With `look_ahead`, its `entries` and the species of its configuration may include those that come later.
+    """
+    net = Network.start(theory, term)
+    if look_ahead:
+        net.anticipate()
+    return NetworkEngine(net)
+
+
+class NetworkEngine:
+    """Each reaction is a family of one item. Its index is both a handle and the number of its events."""
+
+    def __init__(self, net: Network) -> None:
+        self.net = net
+        self.theory = net.theory
+        self.machine = net.machine
+        self.output = net.output
+        self.probes = net.probes
+
+    @property
+    def size(self) -> int:
+        return 50 * len(self.machine.value) + len(self.machine.timer) + len(self.machine.operand)
+
+    def copy(self, following: Iterable[Probe] = ()) -> NetworkEngine:
+        self.net.borrowed = True  # whichever of the two grows first takes tables of its own
+        twin = self.net.borrow()
+        for probe in following:
+            twin.own()
+            watch(twin, probe)
+            twin.probes = (*twin.probes, probe)
+        return NetworkEngine(twin)
+
+    def configuration(self) -> Configuration:
+        return self.net.configuration()
+
+    def restored(self, saved: Configuration) -> NetworkEngine:
+        net = self.net.restored(saved)
+        net.settle()
+        return NetworkEngine(net)
+
+    def counts(self) -> dict[Term, int]:
+        return self.net.counts()
+
+    def read(self, probe: Probe) -> Term | None:
+        net, value = self.net, self.machine.value
+        if probe.kind in ("weight", "trace"):
+            return self._level((probe.subject, *probe.args))
+        if probe.kind in ("holds", "count", "fired") and probe in net.watched:
+            return (truth if probe.kind == "holds" else int)(value[net.watched[probe]])
+        if probe.kind == "fired" and not probe.args:
+            position = net.routine.positions.get(probe.subject)
+            return 0 if position is None else int(value[FIRST_KEY + position])
+        return None
+
+    def _level(self, address: Address) -> Term:
+        net = self.net if address in self.net.entries else self._untouched
+        cell = net.entry(address)
+        if net.theory.tables[address[0]].is_trace:
+            return number(decayed(net.machine, cell))
+        return net.exact(cell, net.machine.value[cell])
+
+    @cached_property
+    def _untouched(self) -> Network:
+        """Holds the entries that the run has not met, since reading one must not change its network."""
+        return Network(self.theory, self.net.routine, self.net.writes_out)
+
+    def entries(self) -> Iterator[tuple[Address, Term]]:
+        net = self.net
+        return ((address, net.exact(cell, net.initial[cell])) for address, cell in net.entries.items())
+
+    def write(self, address: Address, value: Term) -> None:
+        net, m = self.net, self.machine
+        if address not in net.entries:
+            net.own()
+        cell = net.entry(address)
+        m.value[cell] = as_float(value, "a level")
+        if net.theory.tables[address[0]].is_trace:
+            m.value[cell + 1] = m.time
+        elif (lattice := m.lattice[cell]) and not ((fine := denominator_of([value])) and lattice % fine == 0):
+            net.own()
+            net.refine(cell, fine)
+        for reaction in net.readers(cell):
+            net.outdate(reaction)
+
+    def add(self, process: Term) -> None:
+        self.net.own()
+        self.net.schedule(self.machine.time, self.machine.sequence, process)
+
+    def families(self, blocked: bool) -> Iterator[Family]:
+        net = self.net
+        indices: Iterable[int] = net.enabled()
+        if blocked:
+            indices = sorted(set(range(len(net.reactions))).difference(indices))
+        for index in indices:
+            if redexes := multiplicity(net, index):
+                reaction = net.reactions[index]
+                yield Family(reaction.key, reaction.indices, (index,), redexes, current(self.machine, index))
+
+    def inspect(self, redex: int) -> Inspection:
+        net, value = self.net, self.machine.value
+        found = factors(net, redex)
+        reactants = [
+            Reactant(net.meaning[cell], int(value[cell]), taken)
+            for cell, taken in Counter(net.reactions[redex].species).items()
+        ]
+        room = {
+            cell: value[most] for operation, cell, most in net.gates.get(redex, ()) if operation == AT_MOST
+        }
+        occupancies = [
+            (channel, int(value[cell] + net.theory.capacity(channel)[0] - room[cell]))
+            for channel, cell in (net.occupancies.items() if room else ())
+            if cell in room
+        ]
+        return Inspection(
+            self.event(redex),
+            found.rate,
+            found.multiplicity,
+            found.geometry,
+            found.funded,
+            found.within_capacity,
+            found.propensity,
+            tuple(reactants),
+            tuple(occupancies),
+        )
+
+    def choose(self, redex: int) -> int:
+        return redex
+
+    def event(self, number: int) -> Shape:
+        reaction = self.net.reactions[number]
+        return Shape(reaction.key, reaction.indices, reaction.receipt, reaction.arm, reaction.messages)
+
+    # ---- Shortcuts
+
+    @property
+    def numbering(self) -> Hashable:
+        return self.net.reactions
+
+    def patches(self, earlier: NetworkEngine) -> tuple[_Patch, _Patch] | None:
+        if earlier.numbering is not self.numbering:  # one of them has grown tables of its own
+            return None
+        old, new = earlier.machine, self.machine
+        back, forth = (_Patch({}, [getattr(m, name) for name in _SCALARS]) for m in (old, new))
+        for name in STATE_ARRAYS:
+            was, now = getattr(old, name), getattr(new, name)
+            if len(was) != len(now) or len(now) <= _SHORT:
+                back.arrays[name], forth.arrays[name] = (None, was), (None, now)
+            else:
+                where = differing(was, now)
+                back.arrays[name], forth.arrays[name] = (where, _bits(was)[where]), (where, _bits(now)[where])
+        return back, forth
+
+    def differences(self, other: NetworkEngine) -> tuple[dict[Term, tuple[int, int]], list[Address]] | None:
+        if other.net.namespaces is not self.net.namespaces:  # one was rebuilt, so its cells are numbered anew
+            return None
+        net = max(other.net, self.net, key=lambda one: len(one.meaning))
+        old, new = (
+            value if len(value) == len(net.initial) else value + net.initial[len(value) :]
+            for value in (other.machine.value, self.machine.value)
+        )
+        cells, meaning = differing(old, new).tolist(), net.meaning
+        counts = {meaning[c]: (int(old[c]), int(new[c])) for c in cells if net.species.get(meaning[c]) == c}
+        # A trace that is written with the value that it was last given changes only its second cell.
+        near = [c - 1 if meaning[c] is None and _is_trace(net, c - 1) else c for c in cells]
+        return counts, [*dict.fromkeys(meaning[c] for c in near if net.entries.get(meaning[c]) == c)]
+
+
+class _Patch(NamedTuple):
+    arrays: dict[str, tuple[Any, Any]]  # (positions, their bits), or (None, the whole array)
+    scalars: list[float]
+
+    @property
+    def size(self) -> int:
+        return 200 + 2 * sum(len(values) for _, values in self.arrays.values())
+
+    def apply(self, engine: NetworkEngine) -> None:
+        m = engine.machine
+        for name, (where, values) in self.arrays.items():
+            if where is None:
+                setattr(m, name, copy.copy(values))
+            else:
+                _bits(getattr(m, name))[where] = values
+        for name, value in zip(_SCALARS, self.scalars, strict=True):
+            setattr(m, name, value)
+
+
+def _is_trace(net: Network, cell: int) -> bool:
+    return net.entries.get(net.meaning[cell]) == cell and net.theory.tables[net.meaning[cell][0]].is_trace
+
+
+def _bits(values: array[Any]) -> NDArray[Any]:
+    return np.frombuffer(values, f"u{values.itemsize}")
+
+
+def differing(one: array[Any], other: array[Any]) -> NDArray[np.intp]:
+    unequal: NDArray[np.bool_] = _bits(one) != _bits(other)
+    return unequal.nonzero()[0]

@@ -1,0 +1,178 @@
+"""What the stepper, `check`, event logs, recordings and wiring diagrams may ask of an engine.
+
+An *engine* holds one configuration of a model, in whatever form its kernels run on. Terms cross this
+interface decoded, and cells never cross it. `engine.adapter.adapt(run.net)` gives the engine of a run.
+
+    engine = adapt(run.net)
+    family = next(engine.families(blocked=False))
+    print(engine.inspect(family.redexes[0]).shape.label)
+    run.fire(engine.choose(family.redexes[0]), at=None)
+"""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
+
+from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.printing import brief, indexed
+from rhocalc.calculus.processes import Send, parallel
+from rhocalc.calculus.receipts import Arm, Receipt
+from rhocalc.calculus.terms import Term
+from rhocalc.engine.kernels.machine import Machine
+from rhocalc.engine.network.network import Configuration
+from rhocalc.theory.keys import Key
+from rhocalc.theory.theory import Theory
+
+type Address = tuple[Any, ...]  # a table's name, then the indices of one entry
+type Handle = Any  # stands for alike redexes in the engine that listed it and in its copies, until they move
+
+
+class Shape(NamedTuple):
+    """What a redex or an event is made of."""
+
+    key: Key
+    indices: tuple[Term, ...]
+    receipt: Receipt | None  # the whole receipt, or None for a leak
+    arm: Arm | None  # the group of it that fires
+    messages: tuple[Send, ...]  # one for each bind that is not a threshold
+
+    @property
+    def label(self) -> str:
+        return indexed(self.key.name, self.indices)
+
+    @property
+    def group(self) -> Receipt | None:
+        """The receipt, with only the group that fires."""
+        return Receipt((self.arm,), self.receipt.persistent) if self.receipt and self.arm else None
+
+    def text(self, width: int = 80) -> str:
+        return brief(parallel([(part, 1) for part in (*self.messages, self.group) if part]), width)
+
+
+class Family(NamedTuple):
+    """Redexes with one key and the same indices. Either all of them can fire, or none can."""
+
+    key: Key
+    indices: tuple[Term, ...]
+    redexes: Sequence[Handle]  # lazy and not empty; those that differ only in the copies taken are one item
+    multiplicity: float  # of all of them together
+    propensity: float
+
+
+class Reactant(NamedTuple):
+    species: Term
+    copies: int  # in the configuration
+    taken: int  # by one redex
+
+
+class Inspection(NamedTuple):
+    """Alike redexes, with each factor of their propensity.
+
+    For a threshold that is not written out, `rate` is the mean over its groups.
+    """
+
+    shape: Shape
+    rate: float
+    multiplicity: float
+    geometry: float
+    funded: bool
+    within_capacity: bool
+    propensity: float
+    reactants: tuple[Reactant, ...]
+    occupancies: tuple[tuple[Term, int], ...]  # (channel, messages after firing), where a capacity may block
+
+    @property
+    def blocked(self) -> str:
+        """What keeps it from firing: funding, geometry, rate or capacity. Empty if it can fire."""
+        if self.propensity:
+            return ""
+        reasons = (("funding", not self.funded), ("geometry", not self.geometry), ("rate", not self.rate))
+        return next((name for name, holds in reasons if holds), "capacity")
+
+
+class Engine(Protocol):
+    """Only `write`, `add` and `choose` may change the configuration or the path that a seed takes."""
+
+    @property
+    def theory(self) -> Theory: ...
+
+    @property
+    def machine(self) -> Machine:
+        """Users of this interface read only its `time` and its number of `timers`."""
+
+    @property
+    def net(self) -> Any:
+        """What a `Run` starts from or adopts. `adapt(engine.net)` is this engine again."""
+
+    @property
+    def output(self) -> tuple[str, ...]:
+        """The lines that the first term printed."""
+
+    @property
+    def probes(self) -> tuple[Probe, ...]:
+        """The readings that the kernel follows, and so can sample during a run."""
+
+    @property
+    def size(self) -> int:
+        """About how many machine words a copy takes."""
+
+    def copy(self, following: Iterable[Probe] = ()) -> Self:
+        """An independent engine that takes the same path. Its kernel follows these weights too."""
+
+    def configuration(self) -> Configuration: ...
+
+    def restored(self, saved: Configuration) -> Self:
+        """A new engine of the same theory in that configuration, ready to be inspected."""
+
+    def counts(self) -> dict[Term, int]:
+        """The species that are present, in an order that follows from the path alone."""
+
+    def read(self, probe: Probe) -> Term | None:
+        """The exact value of a weight, a trace or a key's whole `fired`.
+
+        For any other probe, it is the value if the engine has it at hand, and otherwise None.
+        """
+
+    def entries(self) -> Iterable[tuple[Address, Term]]:
+        """The weights and traces that the run has come across, each with its first value."""
+
+    def write(self, address: Address, value: Term) -> None:
+        """Set a weight or a trace to a real number. Call the run's `changed` afterwards."""
+
+    def add(self, process: Term) -> None:
+        """Have a closed process arrive now, as from an `after`. Call the run's `changed` afterwards."""
+
+    def families(self, blocked: bool) -> Iterator[Family]:
+        """The redexes that can fire, or those that cannot, in an order that follows from the path alone."""
+
+    def inspect(self, redex: Handle) -> Inspection: ...
+
+    def choose(self, redex: Handle) -> int:
+        """The reaction that the run's `fire` must be given next. It then takes exactly this redex."""
+
+    def event(self, number: int) -> Shape:
+        """An event in the run's log. Its number means something only until the listener's `flush` returns."""
+
+
+class Patch(Protocol):
+    """The difference between two configurations of one engine."""
+
+    @property
+    def size(self) -> int:
+        """In machine words."""
+
+    def apply(self, engine: Any) -> None: ...
+
+
+@runtime_checkable
+class Incremental(Protocol):
+    """Shortcuts that an engine may offer too. They change no answer."""
+
+    @property
+    def numbering(self) -> Hashable:
+        """Events with one number have one shape in all engines for which this is the same object."""
+
+    def patches(self, earlier: Self) -> tuple[Patch, Patch] | None:
+        """What turns this engine into an earlier copy and what does the reverse, if those are small."""
+
+    def differences(self, other: Self) -> tuple[dict[Term, tuple[int, int]], Iterable[Address]] | None:
+        """The counts (there, here) that differ and the entries that do, if those are quick to find."""

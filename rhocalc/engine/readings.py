@@ -1,0 +1,74 @@
+"""The value of any expression in one configuration, whether or not the engine follows what it reads."""
+
+from rhocalc import limits
+from rhocalc.calculus.expressions import Probe, probes
+from rhocalc.calculus.printing import brief
+from rhocalc.calculus.processes import New, Send, parts
+from rhocalc.calculus.terms import STATE, Term, evaluate, truth
+from rhocalc.calculus.values import Undefined, ascending, boolean, number
+from rhocalc.engine.interface import Address, Engine
+from rhocalc.engine.network.species import inside, opened
+from rhocalc.errors import RhoError
+
+
+def value_of(engine: Engine, term: Term) -> Term:
+    with limits.nesting():
+        return evaluate(term, {STATE: lambda probe: reading(engine, probe)})
+
+
+def satisfies(engine: Engine, condition: Term) -> bool:
+    """A condition that is undefined, as one on the mean of no payloads is, does not hold."""
+    try:
+        return boolean(value_of(engine, condition))
+    except Undefined:
+        return False
+
+
+def require_counted(engine: Engine, term: Term) -> None:
+    """Refuse an expression that asks how often part of a key has fired, when nothing has kept count."""
+    for probe in probes(term):
+        if probe.kind == "fired":
+            reading(engine, probe)
+
+
+def level(engine: Engine, address: Address) -> Term:
+    """The value of a weight or a trace."""
+    is_trace = engine.theory.tables[address[0]].is_trace
+    return engine.read(Probe("trace" if is_trace else "weight", address[0], address[1:]))
+
+
+def reading(engine: Engine, probe: Probe) -> Term:
+    if (known := engine.read(probe)) is not None:
+        return known
+    match probe.kind:
+        case "now":
+            return number(engine.machine.time)
+        case "propensity":
+            under = (one for one in engine.families(False) if one.key.comes_under(probe, one.indices))
+            return number(float(sum(family.propensity for family in under)))
+        case "holds":
+            return truth(probe.args[0].holds(opened(engine.counts(), probe.args[0])))
+        case "fired":
+            if engine.read(Probe("fired", probe.subject, ())):
+                advice = f"observe it in the model, or watch it before {probe.subject} first fires"
+                raise RhoError("model", f"{brief(probe)} has not been counted; {advice}")
+            return 0
+    counts = engine.counts()
+    found = {species: _messages(inside(species), probe) for species in counts}
+    total = sum(n * counts[species] for species, messages in found.items() for _, n in messages)
+    if probe.kind == "count":
+        return total
+    limits.within(total, limits.LIST_LENGTH, "payloads")
+    payloads: list[Term] = []
+    for species, messages in found.items():
+        for copy in range(counts[species] if messages else 0):
+            if copy and type(species) is New:  # each copy has private names of its own
+                messages = _messages(parts(species.opened()[1]), probe)
+            payloads += [message.values[0] for message, n in messages if message.values for _ in range(n)]
+    return tuple(sorted(payloads, key=ascending))
+
+
+def _messages(counts: dict[Term, int], probe: Probe) -> list[tuple[Send, int]]:
+    return [
+        (part, n) for part, n in counts.items() if type(part) is Send and probe.args[0].holds(part.channel)
+    ]
