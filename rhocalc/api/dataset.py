@@ -9,6 +9,7 @@ import numpy as np
 import xarray as xr
 from attrs import evolve
 
+from rhocalc.api.netcdf import storable
 from rhocalc.engine.observables.frame import Column
 from rhocalc.report.recording import RECORDED
 from rhocalc.simulate.ensemble.results import Heading, Label, Results
@@ -17,12 +18,20 @@ from rhocalc.simulate.run.trajectory import STOPS
 from rhocalc.theory.theory import Observable
 
 
-def dataset(results: Results) -> xr.Dataset:
-    """One variable for each observable, by run (or statistic) and time, and by its indices if it has any."""
+def dataset(results: Results, *recorded: Mapping[str, Any]) -> xr.Dataset:
+    """One variable for each observable, by run (or statistic) and time, and by its indices if it has any.
+
+    `recorded` are further coordinates, such as events and weights.
+    """
     data = gridded(evolve(results.experiment, runs=results.runs), [results], {}, results.kept is not None)
     data.attrs |= {"stop": results.stop, "output": results.output}
     data.attrs |= {f"fired({key})": int(n) for key, n in zip(results.keys, results.fired, strict=True)}
-    return data.assign_coords(time=results.time)
+    for coords in ({"time": results.time}, *recorded):
+        data = data.assign_coords(coords)
+    if "weight" in data.dims:
+        data.attrs["weights"] = data.sizes["weight"]
+    # netCDF 3 has room for one empty axis, which is left to `event`.
+    return storable(data.drop_dims([dim for dim in ("weight", "followed") if data.sizes.get(dim) == 0]))
 
 
 def gridded(
@@ -81,7 +90,7 @@ def _labelled(
     coords: dict[str, Any],
     used: int | None = None,
 ) -> xr.Dataset:
-    """With `used`, the values have only that many of the dims."""
+    """Group the observables into families. With `used`, the values have only the first `used` dims."""
     families: dict[str, dict[tuple[Label, ...], int]] = {}
     for position, heading in enumerate(headings):
         families.setdefault(heading.family, {})[heading.labels] = position
@@ -92,7 +101,7 @@ def _labelled(
         levels: list[list[Any]] = [list(dict.fromkeys(level)) for level in zip(*members, strict=True)]
         if math.prod(map(len, levels)) == len(members):
             positions = [members[labels] for labels in product(*levels)]
-        else:  # a filtered family is no grid
+        else:  # a filtered family does not fill a grid, so it gets one axis
             axes, levels = ("_".join(axes),), [[headings[n].name.removeprefix(family) for n in positions]]
         own: list[str] = []
         for axis, level in zip(axes, levels, strict=True):
@@ -107,7 +116,7 @@ def _labelled(
 
 
 def _selector(positions: list[int]) -> slice | list[int]:
-    """A slice where one will do, since that copies nothing."""
+    """The positions as a slice if they are consecutive, since indexing by a slice copies nothing."""
     span = range(positions[0], positions[-1] + 1)
     return slice(span.start, span.stop) if positions == list(span) else positions
 

@@ -127,9 +127,7 @@ class Model:
         results = self.simulator.run(plan, jobs, keep, Hooks(events=table), client, recording)
         if save is not None and results.final:
             saved_states.save(save, self.admitted, results.final.checkpoint())
-        data = dataset(results)
-        for recorded in filter(None, (table, recording)):
-            data = data.assign_coords(recorded.coords())
+        data = dataset(results, *(part.coords() for part in (table, recording) if part))
         if results.interrupted:
             raise Interrupted(data)
         return data

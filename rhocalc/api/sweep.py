@@ -7,6 +7,7 @@ import xarray as xr
 lazy from distributed import Client
 
 from rhocalc.api.dataset import gridded
+from rhocalc.api.netcdf import storable
 from rhocalc.files import FilePath, protect_inputs
 from rhocalc.interrupts import Interrupted
 from rhocalc.simulate.ensemble.sweep import Sweep
@@ -29,4 +30,4 @@ def completed(
 
 def swept(work: Sweep) -> xr.Dataset:
     data = gridded(work.plan, work.points, work.grid.labels, work.keep)
-    return data.assign_attrs(stop="interrupted") if work.interrupted else data
+    return storable(data.assign_attrs(stop="interrupted") if work.interrupted else data)

@@ -4,9 +4,11 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from io import StringIO
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import NamedTuple
+
+lazy import networkx as nx
 
 from rhocalc.calculus.graphs import Edge, Graph
 from rhocalc.calculus.terms import Term, truth
@@ -14,10 +16,13 @@ from rhocalc.calculus.values import numeral
 from rhocalc.errors import Kind, Place, RhoError, Source
 from rhocalc.syntax.parser import read_source
 from rhocalc.syntax.python_values import from_networkx
+lazy from rhocalc.formats.graphml import read_graphml
 
 HEADER_WITHIN = 50  # rows
 _ENDS = ("source", "target")
-_MISSING = ("", "na", "n/a", "nan")
+# How R, pandas, spreadsheets and databases write a missing value, and then how people do.
+_EXPORTED_MISSING = frozenset(["", "NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None"])
+_MISSING = frozenset([*map(str.casefold, _EXPORTED_MISSING), "-", "–", "?", "."])
 _INTEGER = re.compile(r"([+-]?[0-9]{1,100})(?:[.,]00?)?")
 _NUMBER = re.compile(r"([+−-]?)([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?")
 _THOUSANDS = re.compile(r"[+−-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -32,26 +37,26 @@ class _Row(NamedTuple):
 
 
 def read_graph(path: Path, text: str) -> Graph:
-    """`text` is the expression that names the file."""
+    """The graph in an edge list or a GraphML file. `text` is the expression that names the file."""
     source = read_source(path)
     return (_graphml if source.text.lstrip().startswith("<") else _edge_list)(source, text)
 
 
 def _nodes(names: Iterable[str]) -> dict[str, Term]:
+    """Each name's node: a whole number if all of the names are, and otherwise a string."""
     found = {name: _INTEGER.fullmatch(name) for name in names}
     integers = {name: int(match[1]) for name, match in found.items() if match}
     return integers if len(integers) == len(found) else {name: name for name in found}
 
 
-def _graphml(source: Source, text: str) -> Graph:
-    import networkx as nx
+def _missing_nodes(names: set[str]) -> set[str]:
+    """The cells that stand for no node. Among named nodes, one such as `Na` is a name like any other."""
+    doubtful = {name for name in names if name.casefold() in _MISSING}
+    return doubtful if all(map(_INTEGER.fullmatch, names - doubtful)) else doubtful & _EXPORTED_MISSING
 
-    try:
-        graph = nx.parse_graphml(source.text.lstrip())
-    except (SyntaxError, nx.NetworkXError, LookupError, ValueError, TypeError, AttributeError) as error:
-        raise RhoError("io", f"{source.name} is not valid GraphML: {error}") from None
-    for _, _, data in graph.edges(data=True):
-        data.update(graph.graph["edge_default"] | data)
+
+def _graphml(source: Source, text: str) -> Graph:
+    graph = read_graphml(source)
     nodes = _nodes(graph.nodes)
     if len(set(nodes.values())) < len(nodes):
         raise RhoError("model", f"two nodes of {source.name} are the same number, written differently")
@@ -63,11 +68,13 @@ def _graphml(source: Source, text: str) -> Graph:
 def _edge_list(source: Source, text: str) -> Graph:
     delimiter, header, rows = _table(source)
     ends = [header.index(end) for end in _ENDS]
-    for row in rows:
-        for end, column in zip(_ENDS, ends, strict=True):
-            if not row.cells[column]:
-                raise row.error(f"this row has no {end}; fill it in, or delete the row")
-    nodes = _nodes({row.cells[column] for row in rows for column in ends})
+    names = {row.cells[column] for row in rows for column in ends}
+    if missing := _missing_nodes(names):
+        for row, (end, column) in product(rows, zip(_ENDS, ends, strict=True)):
+            if (cell := row.cells[column]) in missing:
+                why = f", since {cell} marks a missing value" if cell else ""
+                raise row.error(f"this row has no {end}{why}; fill it in, or delete the row")
+    nodes = _nodes(names)
     edges: dict[Edge, _Row] = {}
     for row in rows:
         edge = nodes[row.cells[ends[0]]], nodes[row.cells[ends[1]]]
@@ -82,7 +89,7 @@ def _edge_list(source: Source, text: str) -> Graph:
 
 
 def _rows(source: Source, delimiter: str) -> Iterator[_Row]:
-    """Those that are neither empty nor comments."""
+    """The rows that are neither empty nor comments."""
     stream = StringIO(source.text)
     start = 0
     try:
@@ -128,9 +135,11 @@ def _attribute(edges: dict[Edge, _Row], column: int, delimiter: str) -> dict[Edg
     cells = {row.cells[column]: row for row in reversed(edges.values())}
     _check_decimal_mark({cell: row for cell, row in cells.items() if _NUMBER.fullmatch(cell)}, delimiter)
     values = {cell: _value(cell, row) for cell, row in cells.items()}
-    found = {
-        e: values[cell] for e, row in edges.items() if (cell := row.cells[column]).lower() not in _MISSING
-    }
+    # In a column of words, such as a sign, only the marks that programs write mean a missing value.
+    marks = {cell for cell in cells if cell.casefold() in _MISSING}
+    if all(type(values[cell]) is str for cell in cells):
+        marks &= _EXPORTED_MISSING
+    found = {edge: values[cell] for edge, row in edges.items() if (cell := row.cells[column]) not in marks}
     texts = [edge for edge, value in found.items() if type(value) is str]
     if texts and 2 * len(texts) < len(found):
         raise edges[texts[0]].error(f"{found[texts[0]]} is not a plain number, unlike most of its column")

@@ -123,5 +123,5 @@ def _recording(simulator: Simulator, panels: list[Panel]) -> Recording:
 
 
 def _plot(path: Path, results: Results, recording: Recording, kinds: list[Any]) -> None:
-    data = dataset(results).assign_coords(recording.coords())
+    data = dataset(results, recording.coords())
     canvas.save(overview(data, kinds, canvas.blank_figure()), path)

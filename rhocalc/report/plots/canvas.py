@@ -1,20 +1,20 @@
 """What all pictures share."""
 
-import os
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib import colormaps, pyplot
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.axis import Axis
+lazy from matplotlib.colors import Colormap, ListedColormap, LogNorm, Normalize
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.ticker import MaxNLocator
 
 from rhocalc.calculus.printing import shortened
-from rhocalc.files import replacing
+from rhocalc.files import FilePath, replacing
 from rhocalc.formats.escaping import visible
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
-    from matplotlib.colors import Colormap, Normalize
-    from matplotlib.figure import Figure
 
 SUFFIXES = (".png", ".svg", ".pdf")
 INK = "#22303c"
@@ -25,26 +25,22 @@ _TICKS = 16
 def axes_or_new(ax: Axes | None, size: tuple[float, float]) -> Axes:
     if ax is not None:
         return ax
-    from matplotlib import pyplot
-
     return pyplot.subplots(figsize=size, layout="constrained")[1]
 
 
 def blank_figure() -> Figure:
-    """One that needs no display."""
-    from matplotlib.figure import Figure
-
+    """A figure that needs no display."""
     return Figure(layout="constrained")
 
 
-def save(figure: Figure, path: str | os.PathLike[str]) -> None:
+def save(figure: Figure, path: FilePath) -> None:
     with replacing(path) as scratch, scratch.open("wb") as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure.savefig(file, format=Path(path).suffix[1:].lower() or "png", dpi=130)
 
 
 def literal(text: Any, width: int = 48) -> str:
-    """A model's text, such that matplotlib reads no mathematics into it."""
+    """A model's text, made safe for SVG, and escaped so that matplotlib does not read it as mathematics."""
     return shortened(visible(str(text)), width).replace("$", r"\$")
 
 
@@ -54,8 +50,6 @@ def titled(ax: Axes, title: str) -> None:
 
 def name_ticks(axis: Axis, names: Sequence[Any]) -> None:
     """Label positions 0, 1, 2 and so on, or as many of them as fit."""
-    from matplotlib.ticker import MaxNLocator
-
     few = len(names) <= _TICKS
     ticks = range(len(names)) if few else MaxNLocator(6, integer=True).tick_values(0, len(names) - 1)
     positions = [int(tick) for tick in ticks if 0 <= tick < len(names)]
@@ -66,9 +60,6 @@ def name_ticks(axis: Axis, names: Sequence[Any]) -> None:
 
 def weight_colours(low: float, high: float) -> tuple[Colormap, Normalize]:
     """Light to dark for weights of one sign, and red against blue for both."""
-    from matplotlib import colormaps
-    from matplotlib.colors import ListedColormap, LogNorm, Normalize
-
     if low < 0:
         return colormaps["coolwarm_r"], Normalize(min(low, -high), max(-low, high))
     shades = ListedColormap([colormaps["viridis_r"](0.08 + 0.92 * n / 255) for n in range(256)])

@@ -30,7 +30,8 @@ def families_of(data: xr.Dataset) -> list[str]:
 
 
 def swept_params(data: xr.Dataset) -> list[str]:
-    return [name for name in data.attrs.get("swept", ()) if name in data.dims]
+    swept = data.attrs.get("swept", "")  # a line for each
+    return [name for name in swept.splitlines() if name in data.dims]
 
 
 def by_scale(data: xr.Dataset) -> list[list[str]]:
@@ -72,7 +73,7 @@ def across(ax: Axes, data: xr.Dataset, names: list[str]) -> None:
 
 
 def _gathered(data: xr.Dataset, names: list[str], along: str) -> tuple[list[_Curves], str]:
-    """With a title for them."""
+    """The curves of the named observables, or of all of them, and a title for those."""
     families = families_of(data)
     for name in set(names) - set(families):
         raise ValueError(f"there is no observable named {name}{suggestion(name, families)}")
@@ -98,8 +99,10 @@ def _rows(values: xr.DataArray, along: str) -> Column:
 
 
 def weights(ax: Axes, data: xr.Dataset, tables: list[str]) -> None:
-    names = data.followed.values.tolist()
-    course, found = _rows(data.weight_course, "time") if names else np.empty(0), []
+    if "followed" not in data.dims:
+        titled(ax, "no update writes a weight")
+        return
+    names, course, found = data.followed.values.tolist(), _rows(data.weight_course, "time"), []
     for table in tables or dict.fromkeys(name.partition("[")[0] for name in names):
         if own := [n for n, name in enumerate(names) if name.partition("[")[0] == table]:
             found.append(_Curves(table, [names[n] for n in own], course[own], None))
@@ -107,10 +110,10 @@ def weights(ax: Axes, data: xr.Dataset, tables: list[str]) -> None:
     shown = sum(len(curves.mean) for curves in found)
     total = np.isin(data.weight_table.values, [curves.family for curves in found]).sum()
     sample = f": {shown} of {total:,}" if shown < total else ""
-    titled(ax, f"weights{sample}{whose(data)}" if found else "no update writes a weight")
+    titled(ax, f"weights{sample}{first_run_note(data)}" if found else "no update writes a weight")
 
 
-def whose(data: xr.Dataset) -> str:
+def first_run_note(data: xr.Dataset) -> str:
     return " (first run)" if data.attrs.get("runs", 1) > 1 else ""
 
 
@@ -152,7 +155,7 @@ def _draw(ax: Axes, time: Column, families: list[_Curves], along: str = "time") 
             framealpha=0.7,
         )
     time_axis(ax, time if along == "time" else time[:1])
-    ax.set_xlabel(along)
+    ax.set_xlabel(literal(along))
 
 
 def time_axis(ax: Axes, time: Column) -> None:

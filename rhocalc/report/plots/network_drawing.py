@@ -1,33 +1,35 @@
 """A network's wiring as a picture, as DOT or as GraphML."""
 
 import math
-import os
 import random
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
-import networkx as nx
 import numpy as np
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.cm import ScalarMappable
+lazy from matplotlib.collections import LineCollection
+lazy from matplotlib.patches import FancyArrowPatch
+lazy from matplotlib.path import Path as Curve
+lazy from matplotlib.transforms import Affine2D, ScaledTranslation
 
 from rhocalc.engine.observables.frame import Column
-from rhocalc.files import replacing
+from rhocalc.files import FilePath, replacing
 from rhocalc.formats.escaping import dot_string
+from rhocalc.formats.graphml import write_graphml
 from rhocalc.report.plots import canvas
 from rhocalc.report.plots.canvas import INK, MUTED, literal
 from rhocalc.report.plots.layout import Layout, places
 from rhocalc.report.wiring import Wiring, nodes_of, wiring
 from rhocalc.syntax.program import Program
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 By = Literal["weight", "rate"]
 
 SUFFIXES = (*canvas.SUFFIXES, ".dot", ".gv", ".graphml")
 DETAILED_NODES, DETAILED_EDGES = 60, 300  # up to these, nodes have names and edges have arrowheads
 DRAWN_EDGES = 30_000
-_FIGURED = 12  # edges that can each carry their value
+_LABELLED_EDGES = 12  # up to this many edges are labelled with their values
 _BEND = 0.22
 _NEURON = "#f3f6f9"
 
@@ -45,7 +47,7 @@ def draw(
     *,
     by: By = "weight",
     layout: Layout = "auto",
-    resume: str | os.PathLike[str] | None = None,
+    resume: FilePath | None = None,
 ) -> Axes:
     """The network, at the start or in a saved state, with each synapse sized by its weight or its rate."""
     for name, value, choices in (("by", by, get_args(By)), ("layout", layout, get_args(Layout))):
@@ -55,8 +57,8 @@ def draw(
     return paint(graph, canvas.axes_or_new(ax, _size(graph)), by, layout)
 
 
-def write(graph: Wiring, path: str | os.PathLike[str], by: By = "weight", layout: Layout = "auto") -> None:
-    """In the format that the suffix names."""
+def write(graph: Wiring, path: FilePath, by: By = "weight", layout: Layout = "auto") -> None:
+    """Write the network in the format that the suffix names."""
     suffix = Path(path).suffix.lower()
     if suffix in canvas.SUFFIXES:
         figure = canvas.blank_figure()
@@ -64,15 +66,11 @@ def write(graph: Wiring, path: str | os.PathLike[str], by: By = "weight", layout
         paint(graph, figure.subplots(), by, layout)
         canvas.save(figure, path)
         return
+    if suffix == ".graphml":
+        write_graphml(graph, path)
+        return
     with replacing(path) as scratch:
-        if suffix == ".graphml":
-            numbered: Wiring = nx.MultiDiGraph()  # since GraphML's edge ids are global
-            numbered.add_nodes_from(graph.nodes(data=True))
-            for number, (source, target, facts) in enumerate(graph.edges(data=True)):
-                numbered.add_edge(source, target, number, **facts)
-            nx.write_graphml(numbered, scratch, named_key_ids=True)
-        else:
-            scratch.write_text(dot(graph, by), encoding="utf-8")
+        scratch.write_text(dot(graph, by), encoding="utf-8")
 
 
 def dot(graph: Wiring, by: By = "weight") -> str:
@@ -99,7 +97,7 @@ def _size(graph: Wiring) -> tuple[float, float]:
 
 
 def _strokes(graph: Wiring, by: By) -> tuple[By, list[_Stroke]]:
-    """A picture has one measure. It is the rate if no synapse has a weight."""
+    """The measure that sizes the synapses, and a stroke for each. Without any weights it is the rate."""
     edges = list(graph.edges(data=True))
     by = by if any(by in facts for _, _, facts in edges) else "rate"
     values = np.array([facts.get(by, np.nan) for _, _, facts in edges], float)
@@ -116,11 +114,9 @@ def _strokes(graph: Wiring, by: By) -> tuple[By, list[_Stroke]]:
 
 
 def paint(graph: Wiring, ax: Axes, by: By, layout: Layout) -> Axes:
-    from matplotlib.cm import ScalarMappable
-
     neurons = nodes_of(graph, "neuron")
     loose = {node for node in graph.nodes - set(neurons) if graph.degree(node) == 1}
-    # In a large network they are clutter, unless they are most of what there is to see.
+    # A large network hides channels with one connection, unless those are most of it.
     hidden = loose if len(graph) > DETAILED_NODES and 2 * len(loose) < graph.number_of_edges() else set()
     if hidden:
         graph = graph.copy()
@@ -154,8 +150,6 @@ def paint(graph: Wiring, ax: Axes, by: By, layout: Layout) -> Axes:
 def _in_detail(
     ax: Axes, graph: Wiring, places: dict[str, Column], strokes: list[_Stroke], colours: Column
 ) -> None:
-    from matplotlib.patches import FancyArrowPatch
-
     size = 13 if len(graph) < 8 else 10 if len(graph) < 24 else 8
     ax.update_datalim(list(places.values()) or [(0, 0)])
     ax.margins(0.14 if len(graph) < 16 else 0.06)
@@ -170,7 +164,7 @@ def _in_detail(
         style: dict[str, Any] = {"fontsize": size if is_neuron else 0.8 * size, "color": INK, "zorder": 3}
         x, y = places[node]
         boxes[node] = ax.text(x, y, name, ha="center", va="center", bbox=box, **style).get_bbox_patch()
-    widest = 5 if len(strokes) <= _FIGURED else 3 if len(strokes) < 60 else 2
+    widest = 5 if len(strokes) <= _LABELLED_EDGES else 3 if len(strokes) < 60 else 2
     repeats: Counter[tuple[str, str]] = Counter()
     for (source, target, value, strength), colour in zip(strokes, colours, strict=True):
         width, nth = 0.6 + (widest - 0.6) * strength, repeats[source, target]
@@ -193,7 +187,7 @@ def _in_detail(
         ax.add_artist(
             FancyArrowPatch(arrowstyle=bar if value < 0 else point, joinstyle="miter", **course, **look)
         )
-        if len(strokes) <= _FIGURED and value == value:
+        if len(strokes) <= _LABELLED_EDGES and value == value:
             box = {"boxstyle": "round,pad=0.15", "fc": "white", "ec": "none"}
             style = {"ha": "center", "va": "center", "fontsize": 0.8 * size, "color": INK, "bbox": box}
             ax.annotate(f"{value:.3g}", (0, 0), xycoords=middle, **style)
@@ -201,7 +195,6 @@ def _in_detail(
 
 def _arc(ax: Axes, start: Column, end: Column, bends: int) -> tuple[dict[str, Any], Any]:
     """An arrow's course, and its middle. It bends on the screen, so that is known only when it is drawn."""
-    from matplotlib.transforms import Affine2D
 
     def middle(_: Any) -> Affine2D:
         a, b = ax.transData.transform([start, end])
@@ -212,9 +205,6 @@ def _arc(ax: Axes, start: Column, end: Column, bends: int) -> tuple[dict[str, An
 
 def _loop(ax: Axes, place: Column, size: float, earlier: int) -> tuple[dict[str, Any], Any]:
     """The same for an arrow back to its own neuron, which is laid out above it in units of the type size."""
-    from matplotlib.path import Path as Curve
-    from matplotlib.transforms import Affine2D, ScaledTranslation
-
     anchor = ScaledTranslation(place[0], place[1], ax.transData)  # type: ignore[arg-type]
     around = Affine2D().scale(size / 72) + ax.figure.dpi_scale_trans + anchor
     reach = 4.5 + 2 * earlier
@@ -228,8 +218,6 @@ def _loop(ax: Axes, place: Column, size: float, earlier: int) -> tuple[dict[str,
 def _in_bulk(
     ax: Axes, graph: Wiring, places: dict[str, Column], strokes: list[_Stroke], colours: Column
 ) -> None:
-    from matplotlib.collections import LineCollection
-
     lines = [(places[stroke.source], places[stroke.target]) for stroke in strokes]
     thinning = min(1.0, 700 / (len(strokes) or 1))  # the same ink, however many they are
     widths = [thinning * (0.2 + 1.6 * stroke.strength) for stroke in strokes]

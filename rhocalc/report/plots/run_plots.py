@@ -11,6 +11,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+lazy from matplotlib import pyplot
 
 from rhocalc.errors import suggestion
 from rhocalc.report.neurons import natural
@@ -19,11 +20,11 @@ from rhocalc.report.plots.curves import (
     NAMED,
     across,
     by_scale,
+    first_run_note,
     observables,
     swept_params,
     time_axis,
     weights,
-    whose,
 )
 
 Kind = Literal["raster", "observables", "weights", "matrix", "sweep"]
@@ -48,10 +49,8 @@ def overview(data: xr.Dataset, kinds: Sequence[Kind] = (), figure: Figure | None
     """Several pictures on one time axis: those named, or else each that has something to show."""
     for kind in kinds:
         _check(data, kind)
-    kinds = list(dict.fromkeys(kinds or _interesting(data)))
+    kinds = list(dict.fromkeys(kinds or _worth_showing(data)))
     if figure is None:
-        from matplotlib import pyplot
-
         figure = pyplot.figure(layout="constrained")
     timed, aside = (
         [
@@ -81,13 +80,13 @@ def _check(data: xr.Dataset, kind: str) -> None:
     if kind not in get_args(Kind):
         raise ValueError(f"a plot's kind is one of {', '.join(get_args(Kind))}, not {kind!r}")
     needed = {"raster": "event", "weights": "weight", "matrix": "weight"}.get(kind)
-    if needed and needed not in data.dims:
+    if needed and needed not in data.dims and not (needed == "weight" and "weights" in data.attrs):
         raise ValueError(f"a {kind} plot needs the dataset of `model.run(..., {needed}s=True)`")
     if kind == "sweep" and not swept_params(data):
         raise ValueError("a sweep plot needs the dataset of `model.sweep`")
 
 
-def _interesting(data: xr.Dataset) -> Iterator[Kind]:
+def _worth_showing(data: xr.Dataset) -> Iterator[Kind]:
     if data.sizes.get("event"):
         yield "raster"
     if swept := swept_params(data):
@@ -96,7 +95,7 @@ def _interesting(data: xr.Dataset) -> Iterator[Kind]:
         yield "observables"
     if "weight" in data.dims:
         changed = (data.weight_start != data.weight_end).values
-        if data.sizes["followed"] and (changed.any() or np.ptp(data.weight_course.values, axis=0).any()):
+        if "followed" in data.dims and (changed.any() or np.ptp(data.weight_course.values, axis=0).any()):
             yield "weights"
         if (changed & (data.weight_column.values != "")).any():
             yield "matrix"
@@ -114,9 +113,12 @@ def _ranked(labels: NDArray[Any]) -> tuple[NDArray[np.intp], list[Any]]:
 
 def _raster(ax: Axes, data: xr.Dataset, _: list[str]) -> None:
     spiked = data.event_neuron.values != ""
+    if "event_spike" in data.coords:
+        spiked &= data.event_spike.values
     if "event_run" in data.coords:
         spiked &= data.event_run.values == (data.run.values.min() if "run" in data.coords else 0)
     times, share = data.event_time.values[spiked], data.event_time.attrs.get("share", 1)
+    what = "spikes" if data.event_time.attrs.get("named", 1) else "firings"
     rows, names = _ranked(data.event_neuron.values[spiked])
     if names and all(name.isdecimal() for name in names) and int(names[-1]) < 10 * len(names) + 100:
         rows = np.array([int(name) for name in names])[rows]  # silent neurons get their rows too
@@ -129,7 +131,7 @@ def _raster(ax: Axes, data: xr.Dataset, _: list[str]) -> None:
         counts = np.histogram2d(rows, times, (edges, moments))[0]
         rates = counts / (share * np.diff(edges)[:, None] * np.diff(moments))
         image = ax.pcolormesh(moments, edges, rates, cmap="bone_r", vmin=0, rasterized=True)
-        ax.figure.colorbar(image, cax=ax.inset_axes((1.01, 0, 0.015, 1)), label="spikes per unit time")
+        ax.figure.colorbar(image, cax=ax.inset_axes((1.01, 0, 0.015, 1)), label=f"{what} per unit time")
     else:
         height = ax.get_position().height * ax.figure.bbox.height * 72 / ax.figure.dpi / max(len(names), 1)
         marker, size = (
@@ -143,19 +145,19 @@ def _raster(ax: Axes, data: xr.Dataset, _: list[str]) -> None:
     ax.set_ylabel("neuron")
     time_axis(ax, span)
     count = f"{len(times):,}" if share == 1 else f"about {float(f'{len(times) / share:.3g}'):,.0f}"
-    titled(ax, f"spikes: {count}{whose(data)}")
+    titled(ax, f"{what}: {count}{first_run_note(data)}")
 
 
 def _matrix(ax: Axes, data: xr.Dataset, tables: list[str]) -> None:
+    if "weight" not in data.dims:
+        titled(ax, "the run has no weights")
+        ax.set_axis_off()
+        return
     owner, end = data.weight_table.values, data.weight_end.values
     square, changed = data.weight_column.values != "", end != data.weight_start.values
     table = next(iter([*tables, *owner[square & changed][:1], *owner[square][:1], *owner[:1]]), None)
     if not (own := owner == table).any():
-        if tables:
-            raise ValueError(f"the run has no weights named {table}{suggestion(tables[0], set(owner))}")
-        titled(ax, "the run has no weights")
-        ax.set_axis_off()
-        return
+        raise ValueError(f"the run has no weights named {table}{suggestion(str(table), set(owner))}")
     (rows, row_names), (columns, column_names) = map(
         _ranked, (data.weight_row.values[own], data.weight_column.values[own])
     )
@@ -166,9 +168,8 @@ def _matrix(ax: Axes, data: xr.Dataset, tables: list[str]) -> None:
         means = np.bincount(cells, end[own], math.prod(shape)) / np.bincount(
             cells, minlength=math.prod(shape)
         )
-    levels = np.concatenate(
-        [end[own], data.weight_start.values[own]]
-    )  # so that colour shows how far they came
+    # The scale takes in the starting values, so that colour shows how far the weights moved.
+    levels = np.concatenate([end[own], data.weight_start.values[own]])
     colours, scale = weight_colours(levels.min(), levels.max())
     extent = (-0.5, shape[1] * group - 0.5, shape[0] * group - 0.5, -0.5)
     image = ax.imshow(
@@ -184,7 +185,7 @@ def _matrix(ax: Axes, data: xr.Dataset, tables: list[str]) -> None:
     name_ticks(ax.yaxis, row_names)
     name_ticks(ax.xaxis, column_names)
     ax.set(ylabel="first index", xlabel="second index" if square[own].any() else "")
-    titled(ax, f"{table} at the end{whose(data)}" + f", means over {group} × {group}" * (group > 1))
+    titled(ax, f"{table} at the end{first_run_note(data)}" + f", means over {group} × {group}" * (group > 1))
 
 
 _PAINTERS = {

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -16,9 +15,7 @@ from rhocalc.engine.network.pricing import label
 from rhocalc.report.text.tables import figure, table
 from rhocalc.simulate.ensemble.results import Results
 from rhocalc.simulate.run.event_loop import ABSORBED
-
-if TYPE_CHECKING:
-    from rhocalc.simulate.ensemble.sweep import Sweep
+lazy from rhocalc.simulate.ensemble.sweep import Sweep
 
 _BARS = "▁▂▃▄▅▆▇█"
 _WIDTH = 32
@@ -32,7 +29,7 @@ def summary(results: Results, observes: bool) -> RenderableType:
         if not observes:
             sections += _configuration(net, whose)
         if results.final.sampler.stop[0] == ABSORBED:
-            sections.append(_held(net, whose))
+            sections.append(_remaining_redexes(net, whose))
     return Group(*(part for section in sections for part in (section, Text())), Text(_ending(results)))
 
 
@@ -118,7 +115,7 @@ def _configuration(net: Network, whose: str) -> Iterator[RenderableType]:
         yield table([f"changed weight{whose}", "start", "end"], rows, len(changed))
 
 
-def _held(net: Network, whose: str) -> RenderableType:
+def _remaining_redexes(net: Network, whose: str) -> RenderableType:
     remaining = list(present(net))
     if not remaining:
         return Text(f"No redex remains{whose}.")
