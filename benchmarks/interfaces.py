@@ -11,16 +11,16 @@ from pathlib import Path
 
 import rhocalc
 from rhocalc.api.dataset import dataset
+from rhocalc.formats.csv_files import write_csv
 from rhocalc.formats.event_log import event_file
 from rhocalc.report.plots import canvas, network_drawing
 from rhocalc.report.plots.run_plots import overview
-from rhocalc.report.recording import Recording
-from rhocalc.formats.csv_files import write_csv
-from rhocalc.report.wiring import wiring
 from rhocalc.simulate.ensemble.simulator import Simulator
+from rhocalc.simulate.recording.first_run import Recording
 from rhocalc.simulate.run.batch import Hooks
 from rhocalc.simulate.run.experiment import experiment
 from rhocalc.simulate.storage import saved_states
+from rhocalc.simulate.wiring import wiring
 
 SPIKING = Path(__file__).parent / "models" / "spiking.rho"
 EACH_NEURON = "observe inbox[i in range(n)] = count(@[*net, _, i]);"

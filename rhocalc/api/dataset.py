@@ -11,8 +11,8 @@ from attrs import evolve
 
 from rhocalc.api.netcdf import storable
 from rhocalc.engine.observables.frame import Column
-from rhocalc.report.recording import RECORDED
 from rhocalc.simulate.ensemble.results import Heading, Label, Results
+from rhocalc.simulate.recording.first_run import RECORDED
 from rhocalc.simulate.run.experiment import Experiment
 from rhocalc.simulate.run.trajectory import STOPS
 from rhocalc.theory.theory import Observable

@@ -21,8 +21,8 @@ from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.reactions import Reaction
 from rhocalc.engine.observables.frame import Column
 from rhocalc.files import replacing
-from rhocalc.report.neurons import Neurons
 from rhocalc.report.text.tables import EVENT_SUFFIXES, cell
+from rhocalc.simulate.recording.neurons import Neurons
 from rhocalc.simulate.run.batch import EventSink
 from rhocalc.syntax.python_values import to_python
 

@@ -13,9 +13,9 @@ from rhocalc.api.dataset import dataset
 from rhocalc.report import recording
 from rhocalc.report.plots import network_drawing
 from rhocalc.report.plots.canvas import save
-from rhocalc.report.wiring import nodes_of, wiring
 from rhocalc.simulate.ensemble.simulator import Simulator
 from rhocalc.simulate.run.experiment import experiment
+from rhocalc.simulate.wiring import nodes_of, wiring
 
 SPIKING = Path(__file__).parents[2] / "benchmarks/models/spiking.rho"
 CASES = Path(__file__).parents[1] / "cases"

@@ -9,7 +9,7 @@ import typer
 from rhocalc.cli.common import File, Json, Params, answering, open_model, print_json
 from rhocalc.cli.outputs import check_outputs
 lazy from rhocalc.report.plots.network_drawing import SUFFIXES, write
-lazy from rhocalc.report.wiring import nodes_of
+lazy from rhocalc.simulate.wiring import nodes_of
 
 
 class By(StrEnum):

@@ -26,11 +26,11 @@ lazy from rhocalc.formats.csv_files import write_csv
 lazy from rhocalc.formats.event_log import event_file
 lazy from rhocalc.report.plots import canvas
 lazy from rhocalc.report.plots.run_plots import overview
-lazy from rhocalc.report.recording import Recording
 lazy from rhocalc.report.text.summary import summary
 lazy from rhocalc.simulate.ensemble.cluster import connected
 lazy from rhocalc.simulate.ensemble.results import Results
 lazy from rhocalc.simulate.ensemble.simulator import Simulator
+lazy from rhocalc.simulate.recording.first_run import Recording
 lazy from rhocalc.simulate.run.batch import Hooks
 lazy from rhocalc.simulate.run.experiment import experiment
 lazy from rhocalc.simulate.storage import saved_states

@@ -9,7 +9,7 @@ import numpy as np
 
 from rhocalc import limits
 from rhocalc.engine.observables.frame import Column
-from rhocalc.report.wiring import Wiring
+from rhocalc.simulate.wiring import Wiring
 
 Layout = Literal["auto", "circle", "layers", "spring"]
 

@@ -21,7 +21,7 @@ from rhocalc.formats.graphml import write_graphml
 from rhocalc.report.plots import canvas
 from rhocalc.report.plots.canvas import INK, MUTED, literal
 from rhocalc.report.plots.layout import Layout, places
-from rhocalc.report.wiring import Wiring, nodes_of, wiring
+from rhocalc.simulate.wiring import Wiring, nodes_of, wiring
 from rhocalc.syntax.program import Program
 
 By = Literal["weight", "rate"]

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 lazy from matplotlib import pyplot
 
 from rhocalc.errors import suggestion
-from rhocalc.report.neurons import natural
 from rhocalc.report.plots.canvas import INK, MUTED, axes_or_new, name_ticks, titled, weight_colours
 from rhocalc.report.plots.curves import (
     NAMED,
@@ -26,6 +25,7 @@ from rhocalc.report.plots.curves import (
     time_axis,
     weights,
 )
+from rhocalc.simulate.recording.neurons import natural
 
 Kind = Literal["raster", "observables", "weights", "matrix", "sweep"]
 

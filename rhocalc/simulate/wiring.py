@@ -23,7 +23,7 @@ from rhocalc.engine.network.redexes import bindings, offered
 from rhocalc.engine.network.tables import Address, unchained
 from rhocalc.errors import RhoError
 from rhocalc.logic.spatial import Redex
-from rhocalc.report.neurons import Neurons, channel_name, indices_of, natural, outputs, receipts
+from rhocalc.simulate.recording.neurons import Neurons, channel_name, indices_of, natural, outputs, receipts
 from rhocalc.syntax.program import Program
 
 type Wiring = "nx.MultiDiGraph[str]"

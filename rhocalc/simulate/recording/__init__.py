@@ -1,0 +1,1 @@
+"""What is kept of a run besides its observables: its events, its spikes and its weights."""
