@@ -11,10 +11,10 @@ from pathlib import Path
 
 import rhocalc
 from rhocalc.api.dataset import dataset
+from rhocalc.api.plots import overview
 from rhocalc.formats.csv_files import write_csv
 from rhocalc.formats.event_log import event_file
 from rhocalc.report.plots import canvas, network_drawing
-from rhocalc.report.plots.run_plots import overview
 from rhocalc.simulate.ensemble.simulator import Simulator
 from rhocalc.simulate.recording.first_run import Recording
 from rhocalc.simulate.run.batch import Hooks

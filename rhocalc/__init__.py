@@ -5,8 +5,8 @@ lazy from importlib import metadata
 from rhocalc.errors import RhoError
 from rhocalc.interrupts import Interrupted
 lazy from rhocalc.api.model import Model, load, parse
+lazy from rhocalc.api.plots import overview, plot
 lazy from rhocalc.api.temporal_binding import TemporalBinding
-lazy from rhocalc.report.plots.run_plots import overview, plot
 
 __all__ = ["Interrupted", "Model", "RhoError", "TemporalBinding", "load", "overview", "parse", "plot"]
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -40,4 +41,6 @@ def main() -> None:
     # A command builds many long-lived objects and little garbage, and scanning them is much of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a terminal that lacks some character
     application(tuple(name for name in COMMANDS if name in sys.argv[1:2]) or COMMANDS)(prog_name="rhocalc")

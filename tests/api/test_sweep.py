@@ -142,6 +142,28 @@ def test_a_store_of_the_first_release_opens(tmp_path):
     assert data.x.notnull().all()
 
 
+def test_a_store_of_a_shipped_theory_that_was_corrected_since_opens(tmp_path):
+    store = shutil.copy(Path(__file__).parent / "stores/stdp-0.2.0.sqlite", tmp_path)
+    graph = nx.DiGraph([(0, 1, {"Weight": 0.5}), (1, 2, {"Weight": 2}), (2, 0, {"Weight": 1.25})])
+    text = "import neurons; import stdp; param g; observe n = fired(fire); Network()"
+    grid = Grid(decay(text, g=graph, weighted=True), {"theta": [1, 2]})
+    work = Sweep(grid, experiment(50, points=2, runs=2, rng=1), keep=True)
+    with closing(Store(Path(store))) as opened:
+        work.resume(opened, any_seed=False)
+    assert work.recalled == 2 and work.points[0].each_run().values[:, -1, 0].tolist() == [13, 17]
+
+
+def test_a_point_larger_than_a_row_of_sqlite_is_stored(tmp_path, monkeypatch):
+    monkeypatch.setattr("rhocalc.simulate.ensemble.sweep_store.BLOB_BYTES", 1000)
+    plan = experiment(1, runs=20, rng=1)
+    results = Simulator.of(decay()).run(plan, keep=True)
+    with closing(Store(tmp_path / "points")) as store:
+        store._db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 2000)
+        for _ in range(2):
+            store.put("point", results)
+        np.testing.assert_array_equal(store.get("point", plan).each_run().values, results.each_run().values)
+
+
 def test_a_store_is_never_another_file_nor_shared(tmp_path):
     (tmp_path / "notes").write_text("not a database, and long enough to show it" * 10)
     with closing(sqlite3.connect(tmp_path / "other")) as other:

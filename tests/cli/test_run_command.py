@@ -6,7 +6,9 @@ import signal
 import subprocess
 import sys
 import time
+import tomllib
 from contextlib import suppress
+from importlib.metadata import version
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -196,6 +198,7 @@ def test_draw_shows_a_trained_network():
 
 
 def test_the_version_is_the_newest_in_the_changelog():
-    changelog = (Path(__file__).parents[2] / "CHANGELOG.md").read_text("utf-8")
-    newest = changelog.split("\n## ")[1].split()[0]
-    assert CliRunner().invoke(application(), ["--version"]).output == f"rhocalc {newest}\n"
+    root = Path(__file__).parents[2]
+    newest = (root / "CHANGELOG.md").read_text("utf-8").split("\n## ")[1].split()[0]
+    assert tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]["version"] == newest
+    assert CliRunner().invoke(application(), ["--version"]).output == f"rhocalc {version('rhocalc')}\n"

@@ -57,6 +57,14 @@ def test_hebbian_adds_eta_to_each_synapse_used_up_to_the_ceiling(θ, volleys, ex
     assert end.w.values.tolist() == [[expected] * θ + [1] * (30 - θ)]
 
 
+@pytest.mark.parametrize("sources", [2, 30])
+def test_two_negative_weights_do_not_multiply_to_a_rate(sources):
+    text = f"""import synapses; Neuron(99, 2, range({sources}), [])
+    | par (j in range({sources})) {{ @[*net, j, 99]!() }}"""
+    assert rhocalc.parse(text, w_start=2).check().propensity == 4 * math.comb(sources, 2)
+    assert rhocalc.parse(text, w_start=-2).check().propensity == 0
+
+
 def test_stdp_sums_its_window_over_all_pairs():
     times = {0: [1.0, 2.5, 2.75, 7.0], 1: [0.5, 3.0, 3.25, 6.0], 2: [2.0, 8.0]}
     rule = {"a_plus": 0.11, "a_minus": 0.07, "tau_plus": 1.5, "tau_minus": 0.8, "a_pre": 0.01}

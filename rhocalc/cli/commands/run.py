@@ -22,10 +22,10 @@ from rhocalc.cli.common import (
 )
 from rhocalc.cli.outputs import AverageFrom, Out, Plot, Points, Runs, Scheduler, Steps, Until, check_outputs
 lazy from rhocalc.api.dataset import dataset
+lazy from rhocalc.api.plots import overview
 lazy from rhocalc.formats.csv_files import write_csv
 lazy from rhocalc.formats.event_log import event_file
 lazy from rhocalc.report.plots import canvas
-lazy from rhocalc.report.plots.run_plots import overview
 lazy from rhocalc.report.text.summary import summary
 lazy from rhocalc.simulate.ensemble.cluster import connected
 lazy from rhocalc.simulate.ensemble.results import Results

@@ -26,10 +26,10 @@ from rhocalc.cli.outputs import AverageFrom, Out, Plot, Points, Runs, Scheduler,
 from rhocalc.errors import RhoError
 from rhocalc.files import cache_folder
 from rhocalc.syntax.program import Written
+lazy from rhocalc.api.plots import overview
 lazy from rhocalc.api.sweep import swept
 lazy from rhocalc.formats.csv_files import write_rows
 lazy from rhocalc.report.plots import canvas
-lazy from rhocalc.report.plots.run_plots import overview
 lazy from rhocalc.report.text.summary import sweep_summary
 lazy from rhocalc.simulate.ensemble.cluster import connected
 lazy from rhocalc.simulate.ensemble.grid import Grid, digest

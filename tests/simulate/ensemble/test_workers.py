@@ -150,6 +150,21 @@ def test_the_commands_take_a_scheduler(client):
         assert remote.exit_code == 0 and remote.stdout == CliRunner().invoke(app, line).stdout
 
 
+def test_a_worker_of_another_release_is_refused_even_if_it_is_not_the_first(client):
+    def pretend(release):
+        from rhocalc.simulate.ensemble import cluster
+
+        cluster._release = lambda: release
+
+    for worker in client.nthreads():
+        client.run(pretend, "0.0.1", workers=[worker])
+        try:
+            with pytest.raises(rhocalc.RhoError, match=r"rhocalc is 0\.0\.1 on a worker"):
+                rhocalc.load("plastic_pair").run(1, runs=200, client=client)
+        finally:
+            client.run(pretend, rhocalc.__version__, workers=[worker])
+
+
 def test_an_error_on_a_cluster_keeps_its_point_and_place(client):
     with pytest.raises(rhocalc.RhoError, match=r"at pace=-1: .*negative") as caught:
         rhocalc.parse(WALK).sweep({"pace": [1, -1]}, 1, client=client)

@@ -1,6 +1,7 @@
 import json
 import re
 from pathlib import Path
+from xml.etree import ElementTree
 
 import networkx as nx
 import numpy as np
@@ -71,6 +72,21 @@ def test_a_thinned_raster_still_shows_the_true_rate(monkeypatch, ax):
     assert data.sizes["event"] < 40_000
     # Two spikes pass at rate 1 each, so each neuron fires at rate 1.
     np.testing.assert_allclose(plot(data, "raster", ax).collections[0].get_array().mean(1), 1, rtol=0.05)
+
+
+def test_control_characters_leave_an_svg_well_formed(tmp_path):
+    text = (
+        'param name; param r = 1; observe x[i in [name, "b"]] = r; for (_ <= @name) { @name!() } | @name!()'
+    )
+    model = rhocalc.parse(text, name="bell\x07\uffff")
+    figures = [
+        overview(recorded(model, 1), figure=Figure()),
+        overview(model.sweep({"name": ["\x01", "\x1b"]}, 1, jobs=1), figure=Figure()),
+        model.draw(Figure().subplots()).figure,
+    ]
+    for figure in figures:
+        save(figure, tmp_path / "picture.svg")
+        assert ElementTree.parse(tmp_path / "picture.svg").getroot().tag.endswith("svg")
 
 
 def test_a_sweep_is_drawn_against_its_param(ax):
