@@ -1,20 +1,22 @@
 """What `check` finds: the verdict on the keys, what each claims at the start, warnings and finiteness."""
 
 import io
+import math
 from collections.abc import Iterator
-from itertools import islice, zip_longest
-from typing import TYPE_CHECKING, Any, NamedTuple
+from itertools import chain, islice
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 from attrs import frozen
+lazy from rich.console import Console, Group, RenderableType
+lazy from rich.text import Text
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import If, Loop, Op, Probe, suspended
 from rhocalc.calculus.printing import brief, shortened
 from rhocalc.calculus.terms import FALSE, READY, TRUE, Budget, Term, is_dynamic
-from rhocalc.engine.kernels.pools import current
-from rhocalc.engine.network.breakdown import describe, factors, multiplicity
-from rhocalc.engine.network.network import Network
-from rhocalc.engine.network.pricing import label
+from rhocalc.engine.adapter import first_engine
+from rhocalc.engine.interface import Family, Inspection
 from rhocalc.report.text.tables import figure, table
 from rhocalc.syntax.program import Program
 from rhocalc.theory.admissibility import Problem, decide
@@ -24,9 +26,6 @@ from rhocalc.theory.analysis.warnings import warnings
 from rhocalc.theory.keys import Key
 from rhocalc.theory.rates import is_op
 from rhocalc.theory.theory import Theory
-
-if TYPE_CHECKING:
-    from rich.console import Console, RenderableType
 
 MOST_ROWS = 16
 _LONGEST_TEXT = 200
@@ -84,8 +83,6 @@ class Report:
         }
 
     def __rich__(self) -> RenderableType:
-        from rich.console import Group
-
         return Group(*self._sections())
 
     def __repr__(self) -> str:
@@ -95,15 +92,11 @@ class Report:
         return self._recorded().export_html(inline_styles=True, code_format="<pre>{code}</pre>")
 
     def _recorded(self) -> Console:
-        from rich.console import Console
-
         console = Console(file=io.StringIO(), record=True, width=140, force_jupyter=False)
         console.print(self)
         return console
 
     def _sections(self) -> Iterator[RenderableType]:
-        from rich.text import Text
-
         def line(head: str, style: str, rest: str = "") -> Text:
             return Text.assemble((head, style), rest)
 
@@ -157,30 +150,34 @@ def check(program: Program) -> Report:
 
 
 def _start(theory: Theory, term: Term) -> tuple[float, tuple[KeyRow, ...], tuple[RedexRow, ...], int]:
-    net = Network.start(theory, term)
-    claimed: dict[Key, dict[int, float]] = {key: {} for key in theory.all_keys}
-    for index, reaction in enumerate(net.reactions):
-        if copies := multiplicity(net, index):
-            claimed[reaction.key][index] = copies
+    engine = first_engine(theory, term)
+    claimed: dict[Key, list[Family]] = {key: [] for key in theory.all_keys}
+    for family in chain(engine.families(blocked=False), engine.families(blocked=True)):
+        claimed[family.key].append(family)
     keys = [
         KeyRow(
             _heading(key),
             _formula(key),
             key.formula.depth() if key.formula else 0,
-            "amplitude " * key.is_amplitude + brief(_initially(key.price, theory), _LONGEST_TEXT),
-            sum(own.values()),
-            sum(current(net.machine, index) for index in own),
+            "amplitude " * key.is_amplitude + brief(initial_price(key.price, theory), _LONGEST_TEXT),
+            sum(family.multiplicity for family in own),
+            sum(family.propensity for family in own),
         )
         for key, own in claimed.items()
     ]
-    in_turn = (index for turn in zip_longest(*claimed.values()) for index in turn if index is not None)
-    order = {key: position for position, key in enumerate(claimed)}
-    rows = []
-    for index in sorted(islice(in_turn, MOST_ROWS), key=lambda index: order[net.reactions[index].key]):
-        rate, geometry, copies, funded, room, propensity = factors(net, index)
-        name, redex = label(net.reactions[index]), describe(net, index, 60)
-        rows.append(RedexRow(name, redex, copies, rate, geometry, funded, room, propensity))
-    return net.total, tuple(keys), tuple(rows), sum(map(len, claimed.values()))
+    sampled = [
+        islice((one for family in own for one in family.redexes), MOST_ROWS) for own in claimed.values()
+    ]
+    turns = sorted((turn, key, one) for key, own in enumerate(sampled) for turn, one in enumerate(own))
+    rows = [_row(engine.inspect(one)) for _, _, one in sorted(turns[:MOST_ROWS], key=itemgetter(1))]
+    families = [family for own in claimed.values() for family in own]
+    total = math.fsum(family.propensity for family in families)
+    return total, tuple(keys), tuple(rows), sum(len(family.redexes) for family in families)
+
+
+def _row(found: Inspection) -> RedexRow:
+    factors = found.rate, found.geometry, found.funded, found.within_capacity
+    return RedexRow(found.shape.label, found.shape.text(60), found.multiplicity, *factors, found.propensity)
 
 
 def _heading(key: Key) -> str:
@@ -207,7 +204,9 @@ def _condition(where: Term) -> str:
     return brief(where, _LONGEST_TEXT)
 
 
-def _initially(price: Term, theory: Theory) -> Term:
+def initial_price(price: Term, theory: Theory) -> Term:
+    """A rate or an amplitude, with each weight replaced by its initial value."""
+
     def expanded(term: Term) -> Term:
         if not is_dynamic(term):
             return term

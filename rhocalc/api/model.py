@@ -22,12 +22,12 @@ lazy from rhocalc.api.dataset import dataset
 lazy from rhocalc.api.exploration import Exploration
 lazy from rhocalc.api.quantum import QuantumModel
 lazy from rhocalc.api.sweep import completed
-lazy from rhocalc.formats.event_log import EventTable
 lazy from rhocalc.report.plots.network_drawing import draw
 lazy from rhocalc.report.text.propensity_formulae import propensity_formulae
 lazy from rhocalc.simulate.ensemble.grid import Grid
 lazy from rhocalc.simulate.ensemble.simulator import Simulator
 lazy from rhocalc.simulate.ensemble.sweep import Sweep
+lazy from rhocalc.simulate.recording.events import EventTable
 lazy from rhocalc.simulate.recording.first_run import Recording
 lazy from rhocalc.simulate.run.batch import Hooks
 lazy from rhocalc.simulate.run.experiment import experiment

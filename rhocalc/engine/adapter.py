@@ -5,6 +5,7 @@ from array import array
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
+from itertools import compress, count
 from typing import Any, NamedTuple
 
 lazy import numpy as np
@@ -19,6 +20,7 @@ from rhocalc.engine.kernels.machine import AT_MOST, FIRST_KEY, STATE_ARRAYS, Mac
 from rhocalc.engine.kernels.pools import current
 from rhocalc.engine.network.breakdown import factors, multiplicity
 from rhocalc.engine.network.network import Configuration, Network
+from rhocalc.engine.network.pooling import unpooled
 from rhocalc.engine.observables.cells import watch
 from rhocalc.theory.lattice import denominator_of
 from rhocalc.theory.theory import Theory
@@ -32,15 +34,15 @@ def adapt(net: Network | Engine) -> Engine:
     return NetworkEngine(net) if isinstance(net, Network) else net
 
 
-def first_engine(theory: Theory, term: Term, look_ahead: bool = False) -> Engine:
-    """An engine at time 0.
+def first_engine(theory: Theory, term: Term) -> Engine:
+    """An engine at time 0, for looking at rather than for running."""
+    return NetworkEngine(Network.start(theory, term))
 
-    With `look_ahead`, its `entries` and the species of its configuration may include those that come later.
-    """
-    net = Network.start(theory, term)
-    if look_ahead:
-        net.anticipate()
-    return NetworkEngine(net)
+
+def look_ahead(engine: Engine) -> None:
+    """Have an engine list the species and entries that may come later too, if it is one that can."""
+    if isinstance(engine, NetworkEngine):
+        engine.net.anticipate()
 
 
 class NetworkEngine:
@@ -124,7 +126,7 @@ class NetworkEngine:
 
     def families(self, blocked: bool) -> Iterator[Family]:
         net = self.net
-        indices: Iterable[int] = net.enabled()
+        indices: Iterable[int] = compress(count(), unpooled(net))
         if blocked:
             indices = sorted(set(range(len(net.reactions))).difference(indices))
         for index in indices:

@@ -169,7 +169,7 @@ class Incremental(Protocol):
 
     @property
     def numbering(self) -> Hashable:
-        """Events with one number have one shape in all engines for which this is the same object."""
+        """While this is the same object, events have small numbers from 0 up that keep their shapes."""
 
     def patches(self, earlier: Self) -> tuple[Patch, Patch] | None:
         """What turns this engine into an earlier copy and what does the reverse, if those are small."""

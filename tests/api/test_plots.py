@@ -11,10 +11,10 @@ from matplotlib.figure import Figure
 import rhocalc
 from rhocalc import overview, plot
 from rhocalc.api.dataset import dataset
-from rhocalc.report import recording
 from rhocalc.report.plots import network_drawing
 from rhocalc.report.plots.canvas import save
 from rhocalc.simulate.ensemble.simulator import Simulator
+from rhocalc.simulate.recording import first_run as recording
 from rhocalc.simulate.run.experiment import experiment
 from rhocalc.simulate.wiring import nodes_of, wiring
 

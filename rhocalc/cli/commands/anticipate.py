@@ -11,6 +11,8 @@ from rhocalc.cli.common import Json, Params, answering, assignments, console, pr
 from rhocalc.errors import RhoError, suggestion
 from rhocalc.syntax.parser import read_source
 from rhocalc.syntax.program import Written
+lazy from rhocalc.api.temporal_binding import TemporalBinding
+lazy from rhocalc.report.text.tables import figure, table
 
 LEAST_CELLS, MOST_CELLS = 64, 256  # unless -p says otherwise
 NO_CLAMP = 10**9  # a long text would press every common pair against the usual clamp, where they all tie
@@ -30,9 +32,6 @@ def anticipate(
     as_json: Json = False,
 ) -> None:
     """Train temporal binding on a text, and show what it anticipates."""
-    from rhocalc.api.temporal_binding import TemporalBinding
-    from rhocalc.report.text.tables import figure, table
-
     with answering(as_json):
         given = {name: Written(text) for name, text in assignments(params).items()}
         text = re.findall(r"(?s)." if characters else r"\w+|\S", read_source(file).text)

@@ -7,6 +7,8 @@ from typing import Annotated
 import typer
 
 from rhocalc.cli.common import File, Json, Params, Seed, answering, open_model
+lazy from rhocalc.cli.prompt.commands import Commands
+lazy from rhocalc.cli.prompt.session import converse, recite
 
 
 def step(
@@ -20,9 +22,6 @@ def step(
     as_json: Json = False,
 ) -> None:
     """Step through reductions at a prompt, or from a script on standard input."""
-    from rhocalc.cli.prompt.commands import Commands
-    from rhocalc.cli.prompt.session import converse, recite
-
     with answering(as_json):
         stepper = open_model(file, params).start(seed)
         if resume:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rhocalc.calculus.terms import Term
 from rhocalc.calculus.values import as_float, whole, wrong
 from rhocalc.errors import RhoError, suggestion
+from rhocalc.files import protect_inputs
 from rhocalc.simulate.stepper.display import Answer, Shown, Table, figure
 from rhocalc.simulate.stepper.search import Route
 from rhocalc.simulate.stepper.stepper import Stepper
@@ -162,7 +163,8 @@ class Commands:
     @_command("save FILE", "(.+)")
     def save(self, file: str) -> Shown:
         """Save the configuration, the time and the generator."""
-        self.stepper.save(path := _path(file))
+        protect_inputs(path := _path(file), ["/dev/stdin"])  # the script, if one is redirected in
+        self.stepper.save(path)
         return Answer(f"saved {path}", saved=str(path))
 
     @_command("load FILE", "(.+)")

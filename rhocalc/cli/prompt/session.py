@@ -4,7 +4,10 @@ import io
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from prompt_toolkit import PromptSession
+lazy from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 
 from rhocalc.cli.common import console, print_json
 from rhocalc.cli.prompt.commands import Commands
@@ -12,18 +15,12 @@ from rhocalc.errors import RhoError
 from rhocalc.files import cache_folder
 from rhocalc.simulate.stepper.changes import Change
 from rhocalc.simulate.stepper.display import Answer, Shown, figure
-
-if TYPE_CHECKING:
-    from prompt_toolkit.history import History
+lazy from rhocalc.cli.prompt.completion import Completions
 
 PROMPT = "rho> "
 
 
 def converse(commands: Commands, file: str) -> None:
-    from prompt_toolkit import PromptSession
-
-    from rhocalc.cli.prompt.completion import Completions
-
     screen = console()
     session = PromptSession[str](
         PROMPT,
@@ -100,8 +97,6 @@ def _complaint(error: RhoError) -> Answer:
 
 
 def _history() -> History:
-    from prompt_toolkit.history import FileHistory, InMemoryHistory
-
     with suppress(OSError):
         cache_folder().mkdir(parents=True, exist_ok=True)
         (path := cache_folder() / "step-history").open("a").close()

@@ -6,19 +6,17 @@ from typing import Any
 
 import numpy as np
 from attrs import evolve
-from numpy.typing import NDArray
 
 from rhocalc.calculus.expressions import Probe
-from rhocalc.engine.network.network import Network
-from rhocalc.engine.network.reactions import Reaction
-from rhocalc.engine.network.tables import Address
-from rhocalc.engine.observables.cells import watch
-from rhocalc.engine.observables.frame import Column
-from rhocalc.formats.event_log import ByReaction, Event
+from rhocalc.engine.adapter import adapt
+from rhocalc.engine.interface import Address, Engine, Shape
+from rhocalc.engine.readings import level
 from rhocalc.simulate.ensemble.results import label_of
 from rhocalc.simulate.ensemble.simulator import Simulator
+from rhocalc.simulate.recording.events import Event, Numbers, PerEvent, Times, neuron_namer, spike_keys
 from rhocalc.simulate.run.batch import Batch, Hooks, simulate
 from rhocalc.simulate.run.experiment import Experiment
+from rhocalc.theory.keys import assignments
 from rhocalc.theory.theory import Observable
 
 FOLLOWED = 100  # weights whose course is sampled
@@ -27,29 +25,32 @@ SPIKES = 2_000_000  # past this many, a random share of them is kept
 # Names in a dataset that an observable must leave free.
 RECORDED = frozenset(
     ["event", "weight", "followed"]
-    + [f"event_{name}" for name in ("run", "time", *Event._fields)]
+    + [f"event_{name}" for name in ("run", "time", "spike", "index", "position", *Event._fields)]
     + [f"weight_{name}" for name in ("table", "row", "column", "start", "end", "course")]
 )
 
 
 class Spikes:
-    """A sink for the firings of receipts, in bounded memory."""
+    """A sink for spikes, in bounded memory."""
 
-    def __init__(self, start: Network) -> None:
+    def __init__(self, start: Engine) -> None:
         self._numbers: dict[str, int] = {}
-        self._neuron_of = ByReaction(start, self._number)
+        self._keys, self._name = spike_keys(start.theory), neuron_namer(start)
+        self._neuron_of = PerEvent(self._number)
         self._time, self._neuron = array("d"), array("i")
         self._share = 1.0
         self._random = np.random.default_rng(0)
 
-    def _number(self, reaction: Reaction, neuron: str) -> int:
-        return self._numbers.setdefault(neuron, len(self._numbers)) if reaction.receipt else -1
+    def _number(self, shape: Shape) -> int:
+        if not shape.receipt or (self._keys and shape.key.name not in self._keys):
+            return -1
+        return self._numbers.setdefault(self._name(shape), len(self._numbers))
 
-    def __call__(self, net: Network, run: int, times: Column, fired: NDArray[np.int32]) -> None:
+    def __call__(self, net: Any, run: int, times: Times, events: Numbers) -> None:
         if self._share < 1:
             chosen = self._random.random(len(times)) < self._share
-            times, fired = times[chosen], fired[chosen]
-        neurons = self._neuron_of(net, fired).astype(np.int32)
+            times, events = times[chosen], events[chosen]
+        neurons = self._neuron_of(adapt(net), events)
         self._time.frombytes(times[neurons >= 0].tobytes())
         self._neuron.frombytes(neurons[neurons >= 0].tobytes())
         if len(self._time) > SPIKES:
@@ -60,29 +61,28 @@ class Spikes:
 
     def coords(self) -> dict[str, Any]:
         return {
-            "event_time": ("event", np.asarray(self._time), {"share": self._share}),
+            "event_time": (
+                "event",
+                np.asarray(self._time),
+                {"share": self._share, "named": int(bool(self._keys))},
+            ),
             "event_neuron": ("event", np.array(list(self._numbers), object)[np.asarray(self._neuron)]),
         }
 
 
 class Recording:
-    """Makes run 0 for a simulator. The run is the one that it would have been unrecorded."""
+    """Makes run 0 for a simulator, and records it. Recording does not change its path."""
 
     def __init__(self, simulator: Simulator, spikes: bool, weights: bool = True) -> None:
         self._simulator = simulator
-        self._spikes = Spikes(simulator.start) if spikes else None
+        self._spikes = Spikes(adapt(simulator.start)) if spikes else None
         self._follows = weights
         self._weights: dict[str, Any] = {}
 
     def __call__(self, plan: Experiment, hooks: Hooks) -> Batch:
-        net, observables = self._simulator.start, self._simulator.observables
-        followed = _sample(net.plastic_weights()) if self._follows else []
-        if followed:
-            net = net.borrow()
-            net.own()
-            for one in followed:
-                watch(net, one.value)
-            net.probes = (*net.probes, *(one.value for one in followed))
+        engine, observables = adapt(self._simulator.start), self._simulator.observables
+        followed = _sample(_plastic_weights(engine)) if self._follows else []
+        net = (engine.copy([one.value for one in followed]) if followed else engine).net
         sinks = [sink for sink in (hooks.events, self._spikes) if sink]
 
         def tell(*events: Any) -> None:
@@ -94,7 +94,7 @@ class Recording:
         )
         own = len(observables)
         if self._follows and batch.final:
-            self._weights = _weights(batch.final.net, plan) | {
+            self._weights = _weights(adapt(batch.final.net), plan) | {
                 "followed": [one.name for one in followed],
                 "weight_course": (("time", "followed"), batch.values[0, :, own:]),
             }
@@ -105,14 +105,21 @@ class Recording:
         return self._weights | (self._spikes.coords() if self._spikes else {})
 
 
+def _plastic_weights(engine: Engine) -> list[Address]:
+    """The entries so far of each weight table that some update writes."""
+    writes = assignments(*(key.update for key in engine.theory.keys_and_ats))
+    written = {step.target.subject for step in writes if step.target.kind == "weight"}
+    return [address for address, _ in engine.entries() if address[0] in written]
+
+
 def _sample(weights: list[Address]) -> list[Observable]:
     chosen = sorted(random.Random(0).sample(range(len(weights)), min(FOLLOWED, len(weights))))
     return [Observable(a[0], a[1:], Probe("weight", a[0], a[1:])) for a in map(weights.__getitem__, chosen)]
 
 
-def _weights(net: Network, plan: Experiment) -> dict[str, Any]:
+def _weights(engine: Engine, plan: Experiment) -> dict[str, Any]:
     """Each weight that the run has met. Its row is its first index, and its column the rest."""
-    entries = {a: cell for a, cell in net.entries.items() if not net.theory.tables[a[0]].is_trace}
+    entries = {a: first for a, first in engine.entries() if not engine.theory.tables[a[0]].is_trace}
     resumed = plan.resumed.configuration.weights if plan.resumed else {}
     labels = {
         "table": [a[0] for a in entries],
@@ -120,8 +127,8 @@ def _weights(net: Network, plan: Experiment) -> dict[str, Any]:
         "column": [label_of(a[2] if len(a) == 3 else a[2:]) if len(a) > 2 else "" for a in entries],
     }
     levels = {
-        "start": [resumed[a][0] if a in resumed else net.initial[cell] for a, cell in entries.items()],
-        "end": [net.machine.value[cell] for cell in entries.values()],
+        "start": [resumed[a][0] if a in resumed else first for a, first in entries.items()],
+        "end": [level(engine, address) for address in entries],
     }
     columns: dict[str, Any] = {name: np.array(column, object) for name, column in labels.items()}
     columns |= {name: np.array(column, float) for name, column in levels.items()}

@@ -1,4 +1,4 @@
-"""Reading any term as neurons: a neuron is the receipts that do one thing, named after what they hear."""
+"""Names the neurons of any term. A neuron is a set of receipts with the same outputs, named by its inputs."""
 
 import re
 from collections import Counter
@@ -61,14 +61,14 @@ class Neurons:
             return (frozenset(map(_stable, heard)), said), place
         if any(type(channel) is tuple and indices[-1] in channel for channel in said):
             return (indices[-1], said, 0), place
-        # Nothing that it sends says whose it is, so others of its family with that last index are not it.
+        # Its outputs do not carry its index, so receipts that share only that last index are other neurons.
         rivals = self._rivals.setdefault((family, indices[-1], said), [])
         rivals += [indices] * (indices not in rivals)
         return (indices[-1], said, rivals.index(indices)), place
 
 
 def receipts(species: Iterable[Term]) -> Iterator[Receipt]:
-    """But for those that can never fire, as a threshold over too few channels cannot."""
+    """The receipts in some species, except thresholds with too few channels ever to fire."""
     return (part for one in species for part in inside(one) if type(part) is Receipt and part.arms)
 
 

@@ -84,7 +84,7 @@ def save(path: str | os.PathLike[str], program: Program, checkpoint: Checkpoint)
         is_table = type(value) is list and value and type(value[0]) is tuple
         text = "[\n  " + ",\n  ".join(map(_json, value)) + "\n ]" if is_table else _json(value)
         lines.append(f' "{name}": {text}')
-    with replacing(path) as scratch:
+    with replacing(path, program.inputs) as scratch:
         scratch.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 

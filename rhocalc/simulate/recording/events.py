@@ -1,0 +1,206 @@
+"""Turns the numbers in a run's log into keys, indices and neurons, and gathers them as arrays."""
+
+import json
+from array import array
+from collections.abc import Callable, Collection, Hashable, Iterable
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from rhocalc.calculus.printing import brief
+from rhocalc.calculus.processes import parallel
+from rhocalc.calculus.terms import Term
+from rhocalc.calculus.values import Subset
+from rhocalc.engine.adapter import adapt
+from rhocalc.engine.interface import Engine, Incremental, Shape
+from rhocalc.errors import RhoError, suggestion
+from rhocalc.simulate.recording.neurons import Neurons
+from rhocalc.syntax.python_values import to_python
+from rhocalc.theory.theory import Theory
+
+type Times = NDArray[np.float64]
+type Numbers = NDArray[np.int32]
+
+SPIKE_KEYS = frozenset(["fire", "evoke", "spike"])
+NO_INDEX = -1  # in an array of indices, where a key has no whole number
+_LONGEST_TEXT = 200
+
+
+class Event(NamedTuple):
+    """An event without its time."""
+
+    key: str
+    indices: list[Any]  # None for the `j...` of a threshold that is not written out
+    neuron: str  # empty for a leak
+    messages: str
+
+
+class PerEvent:
+    """A function of an event's shape, worked out once for each distinct event and looked up for the rest."""
+
+    def __init__(self, function: Callable[[Shape], Any], dtype: DTypeLike = np.int32) -> None:
+        self._function = function
+        self._numbering: Hashable = None
+        self._values, self._known = np.empty(0, dtype), np.zeros(0, bool)
+
+    def __call__(self, engine: Engine, events: Numbers) -> NDArray[Any]:
+        if not isinstance(engine, Incremental):
+            distinct, first, positions = np.unique(events, return_index=True, return_inverse=True)
+            values = np.empty(len(distinct), self._values.dtype)
+            for position in np.argsort(first):
+                values[position] = self._function(engine.event(int(distinct[position])))
+            return values[positions]
+        if engine.numbering is not self._numbering:
+            self._numbering, self._known = engine.numbering, self._known[:0]
+        if (size := int(events.max(initial=0)) + 1) > len(self._known):
+            self._values = np.resize(self._values, 2 * size)
+            self._known = np.concatenate([self._known, np.zeros(2 * size - len(self._known), bool)])
+        for number in dict.fromkeys(events[~self._known[events]].tolist()):
+            self._values[number] = self._function(engine.event(number))
+            self._known[number] = True
+        return self._values[events]
+
+
+def neuron_namer(start: Engine) -> Callable[[Shape], str]:
+    """A function that names the neuron of an event. A leak has none."""
+    name = lru_cache(2**16)(Neurons(species for species, _ in start.configuration().species).name)
+    return lambda shape: name(shape.receipt) if shape.receipt else ""
+
+
+def describer(start: Engine) -> Callable[[Shape], Event]:
+    neuron = neuron_namer(start)
+
+    def describe(shape: Shape) -> Event:
+        taken = brief(parallel((message, 1) for message in shape.messages), _LONGEST_TEXT)
+        # In braces it is still source text, and no spreadsheet takes its `@` for a formula.
+        messages = f"{{{taken}}}" if shape.messages else ""
+        return Event(shape.key.name, _plain(shape.indices), neuron(shape), messages)
+
+    return describe
+
+
+def spike_keys(theory: Theory) -> frozenset[str]:
+    """The keys whose events are spikes. If there is none, a raster shows every firing of a receipt."""
+    return SPIKE_KEYS.intersection(key.name for key in theory.all_keys)
+
+
+def chosen_keys(theory: Theory, names: str | Iterable[str]) -> dict[str, int]:
+    """Each of these keys with its number of indices. An unknown name is an error."""
+    known = {key.name: len(key.indices) for key in theory.all_keys}
+    chosen = {}
+    for name in [names] if isinstance(names, str) else names:
+        if name not in known:
+            hint = suggestion(str(name), known) or f"; its keys are {', '.join(known)}"
+            raise RhoError("model", f"the model has no key named {name}{hint}")
+        chosen[name] = known[name]
+    return chosen
+
+
+def compact_json(value: Any) -> str:
+    """Unlike orjson, this takes whole numbers of any size."""
+    return json.dumps(value, separators=(",", ":"))
+
+
+def _plain(indices: Iterable[Term]) -> list[Any]:
+    return [None if type(index) is Subset else to_python(index) for index in indices]
+
+
+class KeyCodes:
+    """Gives each event of the chosen keys a code for its key and indices, and every other event -1."""
+
+    def __init__(self, keys: Collection[str]) -> None:
+        self.kinds: list[tuple[str, tuple[Term, ...]]] = []  # by code
+
+        @cache
+        def code(key: str, indices: tuple[Term, ...]) -> int:
+            self.kinds.append((key, indices))
+            return len(self.kinds) - 1
+
+        self.of = PerEvent(
+            lambda shape: code(shape.key.name, shape.indices) if shape.key.name in keys else -1
+        )
+
+    def indices(self, codes: Numbers, width: int) -> NDArray[np.int64]:
+        """A row of `width` whole numbers for each code."""
+        distinct, positions = np.unique(codes, return_inverse=True)
+        table = np.full((len(distinct), width), NO_INDEX, np.int64)
+        for row, code in zip(table, distinct.tolist(), strict=True):
+            indices = self.kinds[code][1]
+            row[: len(indices)] = [i if type(i) is int and abs(i) < 2**63 else NO_INDEX for i in indices]
+        return table[positions]
+
+
+class _Gathered:
+    """A sink that keeps the run, the time and a code of each event whose code is not negative."""
+
+    def __init__(self, code_of: PerEvent) -> None:
+        self._code_of = code_of
+        self._run, self._time, self._codes = array("i"), array("d"), array("i")
+
+    def __call__(self, net: Any, run: int, times: Times, events: Numbers) -> None:
+        codes = self._code_of(adapt(net), events)
+        kept = np.flatnonzero(codes >= 0)
+        self._run += array("i", [run]) * len(kept)
+        self._time.frombytes(times[kept].tobytes())
+        self._codes.frombytes(codes[kept].tobytes())
+
+    def _coords(self, texts: dict[str, list[str]], are_spikes: bool) -> dict[str, Any]:
+        """`texts` has columns by code."""
+        codes = np.asarray(self._codes)
+        return {
+            "event_run": ("event", np.asarray(self._run)),
+            "event_time": ("event", np.asarray(self._time), {"named": int(are_spikes)}),
+            **{f"event_{name}": ("event", np.array(text, object)[codes]) for name, text in texts.items()},
+        }
+
+
+class EventTable(_Gathered):
+    """Every event, with its key, indices, neuron and messages as text."""
+
+    def __init__(self, start: Any) -> None:
+        self._kinds: dict[tuple[str, ...], int] = {}
+        self._spike_keys = spike_keys(adapt(start).theory)
+        describe = describer(adapt(start))
+
+        def code(shape: Shape) -> int:
+            key, indices, neuron, messages = describe(shape)
+            texts = key, compact_json(indices) if indices else "", neuron, messages
+            return self._kinds.setdefault(texts, len(self._kinds))
+
+        super().__init__(PerEvent(code))
+
+    def coords(self) -> dict[str, Any]:
+        texts = {name: [kind[n] for kind in self._kinds] for n, name in enumerate(Event._fields)}
+        named = self._spike_keys
+        spikes = [bool(neuron) and (key in named or not named) for key, _, neuron, _ in self._kinds]
+        spiked = np.array(spikes, bool)[np.asarray(self._codes)]
+        return self._coords(texts, bool(named)) | {"event_spike": ("event", spiked)}
+
+
+class KeyEventTable(_Gathered):
+    """The events of chosen keys, with their indices as whole numbers. The first index names the neuron."""
+
+    def __init__(self, start: Any, keys: str | Iterable[str]) -> None:
+        self._keys = chosen_keys(adapt(start).theory, keys)
+        self._kinds = KeyCodes(self._keys)
+        super().__init__(self._kinds.of)
+
+    def coords(self) -> dict[str, Any]:
+        kinds = [(key, _plain(indices)) for key, indices in self._kinds.kinds]
+        texts = {
+            "key": [key for key, _ in kinds],
+            "indices": [compact_json(indices) if indices else "" for _, indices in kinds],
+            "neuron": [str(indices[0]) if indices else key for key, indices in kinds],
+        }
+        index = self._kinds.indices(np.asarray(self._codes), max([1, *self._keys.values()]))
+        coords = self._coords(texts, SPIKE_KEYS.issuperset(self._keys))
+        return coords | {"event_index": (("event", "event_position"), index)}
+
+
+def event_table(start: Any, events: bool | str | Iterable[str]) -> EventTable | KeyEventTable | None:
+    """The sink for a choice of events: all, none, or those of some keys."""
+    if isinstance(events, str | Iterable):
+        return KeyEventTable(start, events)
+    return EventTable(start) if events else None
