@@ -27,7 +27,7 @@ lazy from rhocalc.report.text.propensity_formulae import propensity_formulae
 lazy from rhocalc.simulate.ensemble.grid import Grid
 lazy from rhocalc.simulate.ensemble.simulator import Simulator
 lazy from rhocalc.simulate.ensemble.sweep import Sweep
-lazy from rhocalc.simulate.recording.events import EventTable
+lazy from rhocalc.simulate.recording.events import event_table
 lazy from rhocalc.simulate.recording.first_run import Recording
 lazy from rhocalc.simulate.run.batch import Hooks
 lazy from rhocalc.simulate.run.experiment import experiment
@@ -103,7 +103,7 @@ class Model:
         jobs: int | None = None,
         average_from: float | None = None,
         keep: bool = True,
-        events: bool = False,
+        events: bool | str | Iterable[str] = False,
         weights: bool = False,
         client: Client | None = None,
         resume: FilePath | None = None,
@@ -111,6 +111,7 @@ class Model:
     ) -> xr.Dataset:
         """Simulate, and give each observable by run and time. `rng` is a seed or a NumPy generator.
 
+        `events` records every event, or those of the keys that it names.
         `resume` names a saved state to go on from, and `save` a file for the state in which the run ends.
         """
         if resume is not None and rng is not None:
@@ -123,7 +124,7 @@ class Model:
         resumed = None if resume is None else saved_states.load(resume, self.admitted)
         plan = experiment(until, steps, points, runs, rng, average_from, resumed)
         recording = Recording(self.simulator, spikes=False) if weights else None
-        table = EventTable(self.simulator.start) if events else None
+        table = event_table(self.simulator.start, events)
         results = self.simulator.run(plan, jobs, keep, Hooks(events=table), client, recording)
         if save is not None and results.final:
             saved_states.save(save, self.admitted, results.final.checkpoint())

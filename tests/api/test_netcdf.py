@@ -32,6 +32,13 @@ def test_a_run_survives(tmp_path, text, settings):
     assert back.attrs["output"].splitlines() == data.attrs["output"]
 
 
+@pytest.mark.parametrize("until", [0, 5])
+@pytest.mark.parametrize("key", ["syn", "default"])
+def test_the_events_of_chosen_keys_survive(tmp_path, until, key):
+    data = rhocalc.load("plastic_pair").run(until, points=1, rng=1, events=[key])
+    assert stored(data, tmp_path).sizes["event"] == data.attrs[f"fired({key})"]
+
+
 def test_output_is_a_list_of_lines():
     output = rhocalc.parse(CHATTY).run(50, rng=1).attrs["output"]
     for lines in (output, copy.deepcopy(output), pickle.loads(pickle.dumps(output))):

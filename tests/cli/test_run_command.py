@@ -74,6 +74,12 @@ def test_events_are_the_same_in_both_formats_and_explain_the_weight():
     assert [{k: parsed.get(k, str)(v) for k, v in row.items()} for row in rows("e.csv")] == events
 
 
+def test_events_can_be_limited_to_some_keys():
+    reply = rhocalc("run membrane --until 20 --seed 1 --events e.csv --key evoke --json")
+    assert [row["key"] for row in rows("e.csv")] == ["evoke"] * reply["fired"]["evoke"] != []
+    assert "evoke?" in rhocalc("run membrane --until 1 --events e.csv --key evokes", 1)
+
+
 def test_events_stay_right_while_the_network_is_rebuilt():
     Path("count.rho").write_text('channel c; contract c(@n, @t) = { c!(n + 1, t) } | c!(0, "%b,")')
     rhocalc("run count.rho --steps 3000 --events e.csv")

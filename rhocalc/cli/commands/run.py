@@ -24,7 +24,7 @@ from rhocalc.cli.outputs import AverageFrom, Out, Plot, Points, Runs, Scheduler,
 lazy from rhocalc.api.dataset import dataset
 lazy from rhocalc.api.plots import overview
 lazy from rhocalc.formats.csv_files import write_csv
-lazy from rhocalc.formats.event_log import event_file
+lazy from rhocalc.formats.event_log import EVENT_SUFFIXES, event_file
 lazy from rhocalc.report.plots import canvas
 lazy from rhocalc.report.text.summary import summary
 lazy from rhocalc.simulate.ensemble.cluster import connected
@@ -58,6 +58,12 @@ def run(
     events: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write every event, as CSV or JSON Lines.")
     ] = None,
+    key: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--key", metavar="KEY", help="Write only the events of this key to --events. Repeatable."
+        ),
+    ] = None,
     plot: Plot = None,
     panel: Annotated[
         list[Panel] | None,
@@ -72,6 +78,7 @@ def run(
     """Simulate the chain."""
     for clashes, why in (
         (panel and not plot, "--panel needs --plot"),
+        (key and not events, "--key needs --events"),
         (save and runs != 1, "--save keeps one run, so it does not go with --runs"),
         (resume and seed is not None, "a saved state has its own generator, so --resume takes no --seed"),
         (events and scheduler, "--events are written by this process, so they do not go with --scheduler"),
@@ -82,7 +89,7 @@ def run(
         model = open_model(file, params)
         outputs = (
             ("--out", out, [".csv"]),
-            ("--events", events, [".csv", ".jsonl", ".ndjson"]),
+            ("--events", events, EVENT_SUFFIXES if events else ()),
             ("--plot", plot, canvas.SUFFIXES if plot else ()),
         )
         check_outputs(model.program.inputs, *outputs, ("--save", save, ()))
@@ -98,7 +105,7 @@ def run(
             simulator = Simulator.of(program)
             hooks = Hooks(printed=print if live else None)
             if events:
-                hooks.events = stack.enter_context(event_file(events, simulator.start))
+                hooks.events = stack.enter_context(event_file(events, simulator.start, key or ()))
             recording = _recording(simulator, panel or list(Panel)) if plot else None
             hooks.progress = stack.enter_context(progress("running", runs))
             results = simulator.run(plan, jobs, hooks=hooks, client=client, first=recording)
