@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Literal, NamedTuple
+lazy from difflib import get_close_matches
 
 Kind = Literal["syntax", "model", "inadmissible", "runtime", "limit", "not-finite", "quantum-only", "io"]
 
@@ -70,8 +71,6 @@ def placed(place: Place | None) -> Iterator[None]:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A clause that offers the nearest known word, or nothing."""
-    from difflib import get_close_matches
-
     folded = {candidate.casefold(): candidate for candidate in known}
     nearest = get_close_matches(word.casefold(), folded, n=1, cutoff=0.5)
     return f"; did you mean {folded[nearest[0]]}?" if nearest else ""

@@ -1,12 +1,16 @@
 """Every bound on the size of a job. docs/limits.md says what each means to a user."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from rhocalc.errors import RhoError
 
 SOURCE_BYTES = 50_000_000
+BRACKETS = 2_500  # open at once in a source text
+UNFINISHED = 20_000  # words and operands that the parser holds at once, as in `not not not ...`
+DEFINITION_CHAIN = 1_000  # defs or params that are sure to be read, each built on the next
 EXPANSION = 50_000_000
 SMALL_TERM = 20_000  # a first term that unfolds to less than this is evaluated when the model is read
 LIST_LENGTH = 10_000_000
@@ -36,9 +40,18 @@ def within(size: int, limit: int, what: str) -> None:
         raise RhoError("limit", f"too many {what}: {amount}, and the limit is {limit:,}")
 
 
+def allow_frames(count: int) -> None:
+    """Terms are walked by recursion, so a deep source needs this many frames beyond Python's usual 1,000.
+
+    Python guards its C stack by itself, so a higher limit is safe.
+    """
+    if count > 500 and sys.getrecursionlimit() < 1000 + count:
+        sys.setrecursionlimit(1000 + count)
+
+
 @contextmanager
 def nesting() -> Iterator[None]:
-    """Terms are walked by recursion, so Python's own limit on that bounds how deeply they nest."""
+    """Report a term that has grown past Python's limit on recursion."""
     try:
         yield
     except RecursionError:

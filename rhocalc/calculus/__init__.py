@@ -1,1 +1,3 @@
-"""Terms, congruence, substitution and printing."""
+"""Terms of the calculus: their congruence, substitution, evaluation and text. Start at `terms`."""
+
+from rhocalc.calculus import printing  # noqa: F401 - it gives every term its `repr`

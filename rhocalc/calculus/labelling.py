@@ -2,10 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
-from typing import TypeVar
-
-N = TypeVar("N", bound=Hashable)
-T = TypeVar("T")
 
 _MARKED = -3
 

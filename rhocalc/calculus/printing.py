@@ -8,9 +8,10 @@ from math import inf
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import Copies, If, Loop, Match, Op, Probe, Ranges
-from rhocalc.calculus.processes import NIL, After, New, Par, Send, written
+from rhocalc.calculus.processes import NIL, After, Bundle, New, Par, Send, written
 from rhocalc.calculus.receipts import Bind, Receipt
-from rhocalc.calculus.terms import Constant, Name, Node, Pattern, Symbol, Term
+from rhocalc.calculus.recursion import Call
+from rhocalc.calculus.terms import Constant, Display, Name, Node, Pattern, Symbol, Term
 from rhocalc.calculus.values import OPERATORS, Tuple
 
 # How tightly a piece of text binds. It is bracketed where something tighter is wanted.
@@ -31,6 +32,9 @@ def show(term: Term, exact: bool = True, depth: float = inf) -> str:
 
 def brief(term: Term, width: int = 80) -> str:
     return shortened(show(term, exact=False, depth=_SHOWN_DEPTH), width)
+
+
+Display.show, Display.brief = show, brief
 
 
 def channel_text(channel: Term) -> str:
@@ -133,6 +137,11 @@ class Printer:
             case Par():
                 units = [f"{n} of " * (n > 1) + self.term(part, UNIT) for part, n in written(term)]
                 return (" | ".join(units), PROCESS) if units else ("Nil", ATOM)
+            case Call():
+                return f"{self.term(term.definition)}({self.each(term.args)})", ATOM
+            case Bundle():
+                rights = ("0", "-", "+", "")[2 * term.may_send + term.may_receive]
+                return f"bundle{rights} {self._block(term.body)}", ATOM
             case Op():
                 return self._operation(term)
             case Probe():
@@ -223,6 +232,9 @@ class Printer:
         patterns = "_" if bind.patterns is None else ", ".join(self._patterns(bind.patterns))
         if bind.patterns and patterns == "_":
             patterns = "@_"
+        if bind.as_list is not None:
+            *first, rest = self._patterns((*bind.as_list.fields()[0], bind.as_list.fields()[1]))
+            patterns = f"{', '.join(first)} ...{rest}".lstrip()
         arrow = "<=" if persistent else "<<-" if bind.peek else "<-"
         if bind.threshold is None:
             return f"{patterns} {arrow} {self.name(bind.channel)}".lstrip()

@@ -8,8 +8,11 @@ from typing import Any
 from rhocalc import limits
 from rhocalc.calculus.labelling import Labelling, components
 from rhocalc.calculus.terms import (
+    READY,
     RENAMING,
     STATE,
+    UNFOLD,
+    Budget,
     Compound,
     Env,
     Naming,
@@ -18,6 +21,7 @@ from rhocalc.calculus.terms import (
     Symbol,
     Term,
     Var,
+    brief,
     evaluate,
     form_of,
     free_in,
@@ -26,9 +30,37 @@ from rhocalc.calculus.terms import (
     substitute,
     takes_draws,
 )
-from rhocalc.errors import Place
+from rhocalc.errors import Place, RhoError
 
 Occurrences = Iterable[tuple[Term, int]]
+
+
+class Bundle(Compound):
+    """The channel that `body` names, with the right to send on it, to receive on it, both or neither."""
+
+    __slots__ = ("body", "may_receive", "may_send")
+
+    def __init__(self, body: Term, may_send: bool, may_receive: bool) -> None:
+        if type(body) is Bundle:
+            may_send, may_receive = may_send and body.may_send, may_receive and body.may_receive
+            body = body.body
+        self.body: Term = body
+        self.may_send: bool = may_send
+        self.may_receive: bool = may_receive
+        self._holds((body,))
+
+    def fields(self) -> tuple[Any, ...]:
+        return self.body, self.may_send, self.may_receive
+
+    def substitute(self, env: Env) -> Term:
+        return Bundle(substitute(self.body, env), self.may_send, self.may_receive)
+
+    def channel(self, sending: bool) -> Term:
+        """The channel inside, for a message or for a bind."""
+        if not (self.may_send if sending else self.may_receive):
+            use = "send" if sending else "receive"
+            raise RhoError("runtime", f"cannot {use} on {brief(self)}: this bundle does not allow it")
+        return self.body
 
 
 class Send(Compound):
@@ -59,7 +91,10 @@ class Send(Compound):
         values = []
         for value in self.values:
             values.append(substitute(value, env))
-        return Send(substitute(self.channel, env), tuple(values), self.persistent)
+        channel = substitute(self.channel, env)
+        if type(channel) is Bundle:
+            channel = channel.channel(sending=True)
+        return Send(channel, tuple(values), self.persistent)
 
 
 class After(Compound):
@@ -70,12 +105,14 @@ class After(Compound):
         self.body = body
         self.place = place
         self._holds((delay, body))
+        if UNFOLD in self.free and UNFOLD not in free_in((delay,)):
+            self.free -= {UNFOLD}
 
     def fields(self) -> tuple[Any, ...]:
         return self.delay, self.body
 
     def substitute(self, env: Env) -> Term:
-        return After(substitute(self.delay, env), substitute(self.body, env), self.place)
+        return After(substitute(self.delay, env), substitute(self.body, hiding(env, (UNFOLD,))), self.place)
 
 
 class Par(Compound):
@@ -147,7 +184,7 @@ class New(Compound):
         """Fresh names, and the body over them."""
         fresh: Env = {name: kind(name.text) for name in self.names if isinstance(name, Symbol)}
         renaming: Env = {RENAMING: True} if Private in map(type, self.names) else {}
-        return list(fresh.values()), evaluate(self.body, fresh | renaming)
+        return list(fresh.values()), substitute(self.body, {READY: Budget(), **fresh, **renaming})
 
 
 class Scope(New):
@@ -183,6 +220,11 @@ def parallel(occurrences: Occurrences) -> Term:
     for term, count in flat:
         counts[term] += count
     return Par(counts, flat if len(counts) > 1 else None)
+
+
+def reach(body: Term, env: Env) -> Term:
+    """The process that a receipt's body or a timer's becomes when it is reached, with these bindings."""
+    return evaluate(body, env)
 
 
 def copies(term: Term, count: int, env: Env) -> list[tuple[Term, int]]:

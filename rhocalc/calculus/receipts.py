@@ -9,16 +9,20 @@ from typing import Any, NamedTuple
 from rhocalc import limits
 from rhocalc.calculus.expressions import Op, suspended
 from rhocalc.calculus.labelling import Labelling
+from rhocalc.calculus.processes import Bundle
 from rhocalc.calculus.terms import (
     READY,
     STATE,
+    UNFOLD,
     Compound,
     Env,
     Naming,
     Pattern,
     Term,
     Var,
+    binder_form,
     form_of,
+    free_in,
     hiding,
     inside,
     is_closed,
@@ -28,19 +32,39 @@ from rhocalc.calculus.values import items, whole
 from rhocalc.errors import Place, RhoError
 
 FEW_GROUPS = 16  # a threshold with no more groups than this is written out
+_WAITING = frozenset({STATE, UNFOLD})  # a body's readings, draws and recursive uses wait until it fires
 
 
 class Bind(NamedTuple):
+    """One `PATTERNS <- CHANNEL` of a receipt."""
+
     channel: Term  # under a threshold, the list of channels
     patterns: tuple[Pattern, ...] | None = None  # None takes a message of any arity
     variables: tuple[Var, ...] = ()
     peek: bool = False
     threshold: Term = None
+    as_list: Pattern | None = None  # for `x ...@rest`, in place of `patterns`: one for the list of values
+
+    def ways(self, values: tuple[Term, ...]) -> list[Env]:
+        """The distinct bindings under which it takes a message with these values."""
+        if self.patterns is None:
+            return [{}] if self.as_list is None else self.as_list.ways(values, {})
+        found: list[Env] = [{}] * (len(self.patterns) == len(values))
+        for pattern, value in zip(self.patterns, values, strict=False):
+            found = [more for known in found for more in pattern.ways(value, known)]
+        return found
 
     def substitute(self, env: Env, inner: Env) -> Bind:
-        channel, patterns, variables, peek, threshold = self
+        channel, patterns, variables, peek, threshold, as_list = self
+        channel = substitute(channel, env)
+        if type(channel) is Bundle and threshold is None:
+            channel = channel.channel(sending=False)
         patterns = patterns and tuple([substitute(pattern, inner) for pattern in patterns])
-        return Bind(substitute(channel, env), patterns, variables, peek, substitute(threshold, env))
+        if threshold is None and as_list is None:
+            return Bind(channel, patterns, variables, peek)
+        return Bind(
+            channel, patterns, variables, peek, substitute(threshold, env), substitute(as_list, inner)
+        )
 
     def form(self, naming: Naming, inner: Naming) -> Hashable:
         channel = form_of(self.channel, naming)
@@ -49,16 +73,24 @@ class Bind(NamedTuple):
         )
         if self.threshold is not None and type(listed) is tuple:
             channel = frozenset(Counter(form_of(one, naming) for one in listed).items())
-        return channel, form_of(self.patterns, inner), self.peek, form_of(self.threshold, naming)
+        return (
+            channel,
+            form_of((self.patterns, self.as_list), inner),
+            self.peek,
+            form_of(self.threshold, naming),
+        )
 
     def subsets(self) -> Iterator[tuple[Bind, ...]]:
         if self.threshold is None:
             return iter([(self,)])
-        singles = [Bind(channel, self.patterns, self.variables, self.peek) for channel in self.channel]
+        _, patterns, variables, peek, _, as_list = self
+        singles = [Bind(channel, patterns, variables, peek, None, as_list) for channel in self.channel]
         return combinations(singles, self.threshold)
 
 
 class Arm(NamedTuple):
+    """A group of binds that fire together, and the body that they then run. A *wide* one has a threshold."""
+
     binds: tuple[Bind, ...]
     body: Term
 
@@ -89,11 +121,16 @@ class Arm(NamedTuple):
             labels = [(v, (colours[n], k)) for n in colours for k, v in enumerate(binds[n].variables)]
             return inside(naming, labels) if labels else naming
 
-        def labelled(colours: dict[int, int]) -> Hashable:
-            inner = under(colours)
+        def form_under(inner: Naming) -> Hashable:
             group = Counter([bind.form(naming, inner) for bind in binds])
             return frozenset(group.items()), form_of(self.body, inner)
 
+        def labelled(colours: dict[int, int]) -> Hashable:
+            return form_under(under(colours))
+
+        patterns = [p for b in binds if len(b.variables) > 1 for p in b.patterns or (b.as_list,) if p]
+        if any(pattern.has_unordered_variables() for pattern in patterns):
+            return binder_form([v for bind in binds for v in bind.variables], naming, form_under)
         alike = {n: 0 for n, bind in enumerate(binds) if bind.variables}
         if len(alike) < 2:
             return labelled(alike)
@@ -109,9 +146,11 @@ class Receipt(Compound):
         self.persistent = persistent
         self.place = place
         binds = [bind for arm in arms for bind in arm.binds]
-        self._holds([*[(b.channel, b.patterns, b.threshold) for b in binds], *[arm.body for arm in arms]])
+        heads = [(b.channel, b.patterns, b.threshold, b.as_list) for b in binds]
+        self._holds([*heads, *[arm.body for arm in arms]])
         if self.free:
-            self.free = self.free.difference((STATE,), *[bind.variables for bind in binds])
+            waiting = _WAITING if self.free.isdisjoint(_WAITING) else _WAITING - free_in(heads)
+            self.free = self.free.difference(waiting, *[bind.variables for bind in binds])
 
     def fields(self) -> tuple[Any, ...]:
         return self.arms
@@ -134,11 +173,11 @@ class Receipt(Compound):
         bodies: dict[int, Term] = {}
         arms: list[Arm] = []
         for binds, body in self.arms:
-            inner = hiding(env, {STATE, *(variable for bind in binds for variable in bind.variables)})
+            inner = hiding(env, {variable for bind in binds for variable in bind.variables})
             if id(body) not in bodies:
-                bodies[id(body)] = suspended(body, inner)
-            arm = Arm(tuple([bind.substitute(env, inner) for bind in binds]), bodies[id(body)])
+                bodies[id(body)] = suspended(body, hiding(inner, _WAITING))
             try:
+                arm = Arm(tuple([bind.substitute(env, inner) for bind in binds]), bodies[id(body)])
                 arms += _settled(arm) if arm.is_wide else [arm]
             except RhoError as error:
                 raise error.at(self.place) from None
@@ -152,7 +191,15 @@ def unevaluated(receipt: Receipt) -> Receipt:
     return receipt
 
 
+def _unbundled(channels: Term) -> tuple[Term, ...]:
+    listed = items(channels, "any")
+    if Bundle not in map(type, listed):
+        return listed
+    return tuple([one.channel(sending=False) if type(one) is Bundle else one for one in listed])
+
+
 def _settled(arm: Arm) -> list[Arm]:
+    """Check the thresholds of an arm once they are known, and write out a small one as its groups."""
     wide = [bind for bind in arm.binds if bind.threshold is not None]
     if not all(is_closed(bind.channel) and is_closed(bind.threshold) for bind in wide):
         return [arm]
@@ -163,7 +210,7 @@ def _settled(arm: Arm) -> list[Arm]:
         limits.within(
             size * min(size, bind.threshold), limits.THRESHOLD, "channels times threshold in an `any`"
         )
-    binds = [b if b.threshold is None else b._replace(channel=items(b.channel, "any")) for b in arm.binds]
+    binds = [b if b.threshold is None else b._replace(channel=_unbundled(b.channel)) for b in arm.binds]
     arm = Arm(tuple(binds), arm.body)
     if arm.groups <= FEW_GROUPS or (len(wide) == 1 and wide[0].threshold == 1):
         return arm.expanded()

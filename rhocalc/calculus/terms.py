@@ -1,25 +1,27 @@
 """What all terms share: free variables, substitution, and equality up to congruence.
 
 A name and the process that it quotes are one object, so `@` and `*` leave no trace. Each binder in the
-source has its own `Var`, so substitution cannot capture.
+source has its own `Var`, so substitution cannot capture. An *env* maps variables to their values.
+
+Terms are compared by their *form*: a hashable value that forgets the order of parallel parts, and has a
+label in place of each bound name. A *naming* maps the bound names in scope to those labels.
 """
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, SupportsIndex, cast
+from typing import Any, ClassVar, SupportsIndex, cast
 from weakref import WeakValueDictionary
 
 from rhocalc import limits
-
-if TYPE_CHECKING:
-    from rhocalc.calculus.printing import Printer
+from rhocalc.calculus.labelling import Labelling
+from rhocalc.errors import RhoError
 
 # A number (int, Fraction, float or complex), a string, a closed list (a Python tuple), or a Node.
 type Term = Any
 type Env = dict["Node", Any]
 type Naming = dict["Node", Any]
 
-SAMPLE = 8
+SAMPLE = 8  # passes of a loop from which its whole size is estimated
 NOTHING: frozenset[Node] = frozenset()
 
 
@@ -38,9 +40,23 @@ class Node:
         return label
 
     def __repr__(self) -> str:
-        from rhocalc.calculus.printing import show
+        return Display.show(self)
 
-        return show(self)
+    def contents(self) -> tuple[Any, ...]:
+        """The terms directly inside this one."""
+        return ()
+
+
+class Display:
+    """The functions that write a term as text. `printing` needs every kind of term, so it sets them."""
+
+    show: ClassVar[Callable[..., str]]
+    brief: ClassVar[Callable[..., str]]
+
+
+def brief(term: Term) -> str:
+    """A term's text for an error message, in modules that `printing` itself imports."""
+    return Display.brief(term)
 
 
 class Constant(Node):
@@ -56,21 +72,26 @@ class Constant(Node):
 
 
 class Name(Constant):
-    """A global channel. `uri` marks one that prints, and `minted` one that was made during a run."""
+    """A global channel. `uri` marks one that prints, and `minted` one that was made during a run.
 
-    __slots__ = ("__weakref__", "minted", "uri")
+    `restricted` marks one that stands for a private name: it is minted, or its `new` encloses the whole
+    process.
+    """
 
-    def __init__(self, text: str, uri: str = "", minted: bool = False) -> None:
+    __slots__ = ("__weakref__", "minted", "restricted", "uri")
+
+    def __init__(self, text: str, uri: str = "", minted: bool = False, restricted: bool = False) -> None:
         super().__init__(text)
         self.uri = uri
         self.minted = minted
+        self.restricted = restricted or minted
 
 
 _MINTED: WeakValueDictionary[int, Name] = WeakValueDictionary()
 
 
 def minted(number: int) -> Name:
-    """The name that a run makes in that place of its order. It is one object in every network."""
+    """The global name that a run makes as its `number`th. It is one object in every network."""
     return _MINTED.setdefault(number, Name(f"fresh_{number}", minted=True))
 
 
@@ -102,6 +123,7 @@ class Private(Symbol):
 
 TRUE, FALSE = Constant("true"), Constant("false")
 STATE = Var("state")  # free in whatever reads the configuration; an env maps it to a reader of probes
+UNFOLD = Var("unfold")  # free in a use of a recursive def that no receipt or `after` guards
 READY = Symbol("ready")  # free in whatever can be evaluated but has not been; an env maps it to a Budget
 RENAMING = Symbol("renaming")  # in an env that replaces private names, which closed lists may hold
 LEVEL = Symbol("level")  # in a naming: the number of enclosing binders
@@ -115,6 +137,9 @@ class Compound(Node):
 
     def fields(self) -> tuple[Any, ...]:
         raise NotImplementedError
+
+    def contents(self) -> tuple[Any, ...]:
+        return self.fields()
 
     def form(self, naming: Naming) -> Hashable:
         return cast(Hashable, (type(self), form_of(self.fields(), naming)))
@@ -143,7 +168,24 @@ class Pattern(Compound):
         """The first way to extend `env` so that the term satisfies this formula."""
         raise NotImplementedError
 
-    def text(self, printer: Printer) -> str:
+    def ways(self, term: Term, env: Env) -> list[Env]:
+        """Every distinct way to do so."""
+        raise NotImplementedError
+
+    def only_way(self, term: Term) -> Env | None:
+        """The bindings for a case of a `match`, which is an error if the term gives several."""
+        found = self.ways(term, {})
+        if len(found) > 1:
+            message = f"the pattern {brief(self)} matches {brief(term)} in {len(found)} ways"
+            raise RhoError("runtime", f"{message}, and a `match` cannot choose; use a receipt")
+        return found[0] if found else None
+
+    def has_unordered_variables(self) -> bool:
+        """Whether a congruent pattern may bind its variables in another order, as `a!(x) | b!(y)` does."""
+        raise NotImplementedError
+
+    def text(self, printer: Any) -> str:
+        """Its source, written with a `printing.Printer`."""
         raise NotImplementedError
 
 
@@ -225,7 +267,7 @@ def takes_draws(term: Term) -> bool:
 
 
 def subterms(term: Term) -> Iterator[Node]:
-    """The nodes of a term as they are written, under binders and in quotes too. A shared one comes once."""
+    """The nodes of a term, under binders, in quotes and in its recursive defs. A shared one comes once."""
     pending, seen = [term], set()
     while pending:
         part = pending.pop()
@@ -233,7 +275,7 @@ def subterms(term: Term) -> Iterator[Node]:
             pending += reversed(part)
         elif isinstance(part, Node) and id(part) not in seen:
             seen.add(id(part))
-            pending += part.fields()[::-1] if isinstance(part, Compound) else ()
+            pending += part.contents()[::-1]
             yield part
 
 
@@ -249,9 +291,18 @@ def substitute(term: Term, env: Env) -> Term:
 
 
 def evaluate(term: Term, bindings: Env | None = None) -> Term:
+    """Substitute, work out all that can be, and unfold each use of a recursive def that is not guarded."""
     if not (term.free if isinstance(term, Node) else bindings and RENAMING in bindings):
         return term
-    return substitute(term, {READY: Budget(), **bindings} if bindings else {READY: Budget()})
+    env: Env = {READY: Budget(), **bindings} if bindings else {READY: Budget()}
+    return unfolded(substitute(term, env), env)
+
+
+def unfolded(term: Term, env: Env) -> Term:
+    """The second pass of an evaluation. Only after the first is it known which uses end up guarded."""
+    if not (isinstance(term, Node) and UNFOLD in term.free):
+        return term
+    return substitute(term, {UNFOLD: True} | {name: env[name] for name in (READY, STATE) if name in env})
 
 
 def hiding(env: Env, bound: Iterable[Node]) -> Env:
@@ -274,6 +325,13 @@ def inside(naming: Naming, labels: Iterable[tuple[Node, Hashable]]) -> Naming:
     """The naming for the inside of a binder whose names have these labels."""
     level = naming.get(LEVEL, 0)
     return {**naming, LEVEL: level + 1, **{name: (Var, level, label) for name, label in labels}}
+
+
+def binder_form(variables: Iterable[Node], naming: Naming, form: Callable[[Naming], Hashable]) -> Hashable:
+    """The form of a binder whose variables have no order. `form` gives its form under one naming of them."""
+    names = frozenset(variables)
+    labelling = Labelling({"whole": names}, lambda _, colours: form(inside(naming, colours.items())))
+    return labelling.canonical(dict.fromkeys(names, 0))
 
 
 def truth(condition: object) -> Constant:

@@ -33,6 +33,7 @@ class Formula(Pattern):
     __slots__ = ()
 
     def matches(self, term: Term, env: Env) -> Iterable[Env]:
+        """Each extension of `env` under which the term satisfies this. Use `solutions` from outside."""
         raise NotImplementedError
 
     def solutions(self, term: Term, env: Env) -> Iterator[Env]:
@@ -47,7 +48,24 @@ class Formula(Pattern):
             return ways[0] if ways else None
         return next(self._settled(ways), None)
 
+    def ways(self, term: Term, env: Env) -> list[Env]:
+        if not self.is_ambiguous():
+            return [] if (found := self.solution(term, env)) is None else [found]
+        return list({frozenset(found.items()): found for found in self.solutions(term, env)}.values())
+
+    def binds(self) -> bool:
+        """Whether it has a variable of its own."""
+        return bool(self.free) and any(child.binds() for child in self.children())
+
+    def is_ambiguous(self) -> bool:
+        """Whether, as a pattern, it may bind its variables in several ways, as `k!(v) | _` may."""
+        return bool(self.free) and any(child.is_ambiguous() for child in self.children())
+
+    def has_unordered_variables(self) -> bool:
+        return any(child.has_unordered_variables() for child in self.children())
+
     def _settled(self, ways: Iterable[Env]) -> Iterator[Env]:
+        """The ways in which the negations that waited for their variables hold too."""
         for found in ways:
             if _DEFERRED in found:
                 found = found.copy()
@@ -74,6 +92,7 @@ class Formula(Pattern):
             yield from child.walk()
 
     def depth(self) -> int:
+        """How many levels of a term it looks into."""
         return max((child.depth() for child in self.children()), default=0)
 
     def sizes(self) -> tuple[int, float]:
@@ -81,6 +100,7 @@ class Formula(Pattern):
         return 0, inf
 
     def operand(self, printer: Printer) -> str:
+        """Its text, in brackets if it needs them under a connective."""
         return self.text(printer)
 
 
@@ -173,6 +193,9 @@ class Capture(Formula):
 
     def substitute(self, env: Env) -> Term:
         return Equal(env[self.variable])
+
+    def binds(self) -> bool:
+        return True
 
     def form(self, naming: Naming) -> Hashable:
         return Capture, self.variable.form(naming)
@@ -295,7 +318,7 @@ class Not(Unary):
 
 class Connective(Formula):
     __slots__ = ("operands",)
-    spelling: str
+    symbol: str
 
     def __init__(self, operands: tuple[Formula, ...]) -> None:
         self.operands = operands
@@ -305,7 +328,7 @@ class Connective(Formula):
         return (self.operands,)
 
     def text(self, printer: Printer) -> str:
-        return f" {self.spelling} ".join(operand.operand(printer) for operand in self.operands)
+        return f" {self.symbol} ".join(operand.operand(printer) for operand in self.operands)
 
     def operand(self, printer: Printer) -> str:
         return f"({self.text(printer)})"
@@ -313,7 +336,7 @@ class Connective(Formula):
 
 class And(Connective):
     __slots__ = ()
-    spelling = "and"
+    symbol = "and"
 
     def matches(self, term: Term, env: Env) -> Iterable[Env]:
         return match_all(self.operands, [term] * len(self.operands), env)
@@ -325,7 +348,7 @@ class And(Connective):
 
 class Or(Connective):
     __slots__ = ()
-    spelling = "or"
+    symbol = "or"
 
     def matches(self, term: Term, env: Env) -> Iterable[Env]:
         return (found for operand in self.operands for found in operand.matches(term, env))

@@ -1,13 +1,11 @@
 """Finding the few formulae that might match a channel, among many, by their ground parts."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
 
 from rhocalc.calculus.terms import Term, is_closed
 from rhocalc.logic.formulae import ANYTHING, And, Equal, Formula, Items, Or
 from rhocalc.logic.spatial import Comm, In, Out, Separation
 
-T = TypeVar("T")
 Path = tuple[int, ...]
 
 

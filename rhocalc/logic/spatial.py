@@ -1,7 +1,7 @@
 """Formulae over processes: messages, receipts, redexes and separation."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import product
 from math import inf
 from typing import Any, NamedTuple
@@ -10,9 +10,9 @@ from rhocalc import limits
 from rhocalc.calculus.printing import Printer
 from rhocalc.calculus.processes import Send, parallel, parts
 from rhocalc.calculus.receipts import Arm, Receipt
-from rhocalc.calculus.terms import Env, Term, Var
+from rhocalc.calculus.terms import Env, Naming, Term, Var, form_of, substitute
 from rhocalc.calculus.values import ascending
-from rhocalc.logic.formulae import ANYTHING, Connective, Formula, Single, match_all, name_text
+from rhocalc.logic.formulae import ANYTHING, Connective, Equal, Formula, Single, match_all, name_text
 
 
 class Redex:
@@ -68,6 +68,8 @@ class Out(Single):
 
 
 class In(Single):
+    """One receipt that has a group on exactly these channels, with such a body."""
+
     __slots__ = ("body", "channels")
 
     def __init__(self, channels: tuple[Formula, ...], body: Formula = ANYTHING) -> None:
@@ -77,6 +79,12 @@ class In(Single):
 
     def fields(self) -> tuple[Any, ...]:
         return self.channels, self.body
+
+    def form(self, naming: Naming) -> Hashable:
+        return In, _unordered(self.channels, naming), form_of(self.body, naming)
+
+    def is_ambiguous(self) -> bool:
+        return self.binds()  # a receipt may have several groups
 
     def matches(self, term: Term, env: Env) -> Iterable[Env]:
         for binds, body in _groups(term, len(self.channels)):
@@ -108,6 +116,9 @@ class Comm(Formula):
 
     def fields(self) -> tuple[Any, ...]:
         return self.channels, self.rest, self.values, self.collected
+
+    def form(self, naming: Naming) -> Hashable:
+        return Comm, _unordered(self.channels, naming), form_of(self.fields()[1:], naming)
 
     def matches(self, term: Term, env: Env) -> Iterable[Env]:
         messages = term.messages if type(term) is Redex else _communication(term)
@@ -159,12 +170,28 @@ class _Partial(NamedTuple):
 
 
 class Separation(Connective):
+    """`F | G`: the term splits into a part for each operand. Build one with `separation`."""
+
     __slots__ = ()
-    spelling = "|"
+    symbol = "|"
+
+    def substitute(self, env: Env) -> Term:
+        return separation([substitute(operand, env) for operand in self.operands])
+
+    def form(self, naming: Naming) -> Hashable:
+        return Separation, _unordered(self.operands, naming)
+
+    def is_ambiguous(self) -> bool:
+        return self.binds()
+
+    def has_unordered_variables(self) -> bool:
+        return self.binds()
 
     def matches(self, term: Term, env: Env) -> Iterable[Env]:
         # The most demanding go first, and `_` last, so that it takes whatever is left without a search.
-        ordered = sorted(self.operands, key=lambda operand: (operand is ANYTHING, operand.sizes()[1]))
+        ordered = sorted(
+            self.operands, key=lambda one: (one is ANYTHING, type(one) is not Equal, one.sizes()[1])
+        )
         tried = 0
 
         def split(remaining: list[Formula], left: dict[Term, int], env: Env) -> Iterator[Env]:
@@ -192,10 +219,30 @@ class Separation(Connective):
         return sum(lows), sum(highs)
 
 
+def separation(operands: Iterable[Formula]) -> Formula:
+    """The normal form of `F | G`: flat, and with no `Nil`. If every operand is a value, so is the whole."""
+    flat = [one for part in operands for one in (part.operands if type(part) is Separation else [part])]
+    values = parallel([(one.value, 1) for one in flat if type(one) is Equal])
+    others = [one for one in flat if type(one) is not Equal]
+    if not others:
+        return Equal(values)
+    limits.within(sum(parts(values).values()), limits.FORMULA_COPIES, "values beside a formula in one `|`")
+    flat = [*[Equal(part) for part, count in parts(values).items() for _ in range(count)], *others]
+    return Separation(tuple(flat)) if len(flat) > 1 else flat[0]
+
+
+def _unordered(formulae: Iterable[Formula], naming: Naming) -> Hashable:
+    return frozenset(Counter([form_of(formula, naming) for formula in formulae]).items())
+
+
 def _submultisets(counts: dict[Term, int], formula: Formula) -> Iterator[dict[Term, int]]:
     """The parts of a term that might satisfy the formula, smallest first."""
     if type(formula) is Comm:
         yield from redexes_in(counts)
+        return
+    if type(formula) is Equal:
+        wanted = parts(formula.value)
+        yield from [wanted] * all(counts.get(part, 0) >= count for part, count in wanted.items())
         return
     members = list(counts.items())
 

@@ -31,12 +31,10 @@ _HABITS = {
     r"!\?|\?!": "Rholang's synchronous send is not supported; send a return channel, and receive on it",
     r"%%": "Rholang's string interpolation is not supported; join strings with ++",
     r"matches\b": "Rholang's `matches` is not supported; use match",
-    r"\.\.\.\s*@": "Rholang's remainder of arguments is not supported; send a list, and match [x ...rest]",
     r"`[^`\n]*`": "Rholang's URIs are not supported as values; use a string",
     r"if\b(?=[^(){}]*\)\s*\{)": "a receipt has no guard; use a pattern, or a key's `where`",
     r"case\s": "a branch has no `case`; write PATTERN => { ... }",
     r"\blet\s+\S+\s*(<-|=(?=[^;]*\bin\s*\{))": "Rholang's `let` is not supported; use match or a def",
-    r"\bbundle0?\s*\{": "Rholang's bundles are not supported; send the name itself",
     r"(?<![\d.])\.\d": "a number needs a digit before its point, as in 0.5",
     r"(?<=\d)\.\.(?!\.)": "write a range as range(start, stop)",
     r"(?<=\d)\.(?![\w.])": "a number needs a digit after its point, as in 1.0",
@@ -50,7 +48,12 @@ _HABITS = {
 # What the parser stopped at, what came before it, and the cause.
 _AFTER = [
     (r"\|", r"=>[^{}]*", "a case with several parts needs braces, as in 0 => { a!() | b!() }"),
-    (r"[\w@]", r"<-[^{}]*=>\s*", "a branch of select needs braces, as in x <- a => { b!(*x) }"),
+    (r"[^!]", r"<-[^{}]*=>\s*[\w@]*\s*", "a branch of select needs braces, as in x <- a => { b!(*x) }"),
+    (
+        r"!",
+        r"\bselect\s*\{(?:[^{}]|\{[^{}]*\})*?(?<!=>)\s*(?:\w+|@\S+)\s*",
+        "a branch of select cannot start with a send: a send never waits, so select chooses among receipts",
+    ),
     (r"[<>=]=?\s", r"\s(?:[<>]=?|==)\s+[\w.]+\s+", "comparisons do not chain; write a < b and b < c"),
 ]
 

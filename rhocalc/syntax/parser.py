@@ -15,14 +15,17 @@ from lark import Lark, Token, Tree, UnexpectedInput
 from rhocalc import limits
 from rhocalc.errors import Place, RhoError, Source
 from rhocalc.files import cache_folder
+lazy from rhocalc.syntax.diagnosis import diagnosis
 
 type Syntax = Any  # a lark Tree, or a Token
 
 FILES: ContextVar[dict[str, Source]] = ContextVar("files")  # those of the model being elaborated, by path
+_BRACKETS = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
+_FRAMES_PER_LEVEL = 20  # Python frames that walking a term may take, for each entry of the parser's stack
 
 
 @cache
-def _lark() -> Lark:
+def grammar() -> Lark:
     with suppress(OSError):
         cache_folder().mkdir(parents=True, exist_ok=True)
     return Lark(
@@ -60,11 +63,35 @@ def _read(path: Path, place: Place | None) -> Source:
 
 def parse(source: Source, start: Literal["file", "phrase"]) -> Syntax:
     try:
-        return _lark().parse(source.text, start=start)
+        return _parse(source, start, has_bundles=True)
     except UnexpectedInput as error:
-        from rhocalc.syntax.diagnosis import diagnosis
+        if "bundle" in source.text:  # it may be an identifier, as in `match bundle { ... }`
+            with suppress(UnexpectedInput):
+                return _parse(source, start, has_bundles=False)
+        raise diagnosis(grammar(), start, source, error) from None
 
-        raise diagnosis(_lark(), start, source, error) from None
+
+def _parse(source: Source, start: str, has_bundles: bool) -> Syntax:
+    """Parse token by token, so that text which nests too deeply is refused as soon as that shows."""
+    parser = grammar().parse_interactive(source.text, start=start)
+    unfinished = parser.parser_state.value_stack
+    brackets = most = 0
+    for token in parser.iter_parse():
+        brackets += _BRACKETS.get(token, 0)
+        if token.type == "BUNDLE" and not has_bundles and token.isidentifier():
+            token.type = "NAME"
+        most = max(most, len(unfinished))
+        if brackets > limits.BRACKETS:
+            raise _too_deep(f"{limits.BRACKETS:,} open brackets", source, token)
+        if most > limits.UNFINISHED:
+            raise _too_deep(f"{limits.UNFINISHED:,} words and operands of unfinished phrases", source, token)
+    limits.allow_frames(_FRAMES_PER_LEVEL * most)
+    return parser.feed_token(Token("$END", "", len(source.text)))
+
+
+def _too_deep(limit: str, source: Source, token: Token) -> RhoError:
+    message = f"this is nested too deeply: the limit is {limit}; use par or a list"
+    return RhoError("limit", message, Place(source, token.start_pos or 0))
 
 
 def first_token(node: Syntax) -> Token | None:

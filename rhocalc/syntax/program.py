@@ -1,8 +1,9 @@
 """A whole source file, with its imports and params, as a theory and a term."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,16 +12,19 @@ from lark import Tree
 
 from rhocalc import limits
 from rhocalc.calculus.graphs import Graph
-from rhocalc.calculus.processes import NIL
-from rhocalc.calculus.terms import READY, TRUE, Name, NotSmall, Term, TrialBudget, evaluate, substitute
+from rhocalc.calculus.processes import NIL, parallel
+from rhocalc.calculus.terms import READY, TRUE, Name, NotSmall, Term, TrialBudget, evaluate
 from rhocalc.errors import Place, RhoError, Source, placed, suggestion
 from rhocalc.syntax import imports
-from rhocalc.syntax.elaboration import declarations, statements, terms
+from rhocalc.syntax.elaboration import declarations, definitions, statements, terms
 from rhocalc.syntax.elaboration.scope import OBSERVABLE, PROCESS, Declared, Lazy, Reading, Scope
 from rhocalc.syntax.parser import FILES, Syntax, deepest, parse
 from rhocalc.syntax.python_values import from_python
 from rhocalc.theory.keys import Key
 from rhocalc.theory.theory import Theory
+
+_FRAMES_PER_DEFINITION = 20
+type Report = Callable[[RhoError], None]
 
 
 class Written(NamedTuple):
@@ -37,7 +41,7 @@ class FirstTerm:
         self.place = place
         self.is_small = False
         with suppress(NotSmall), placed(place):
-            self.__dict__["term"] = substitute(process, {READY: TrialBudget()})
+            self.__dict__["term"] = evaluate(process, {READY: TrialBudget()})
             self.is_small = True
 
     @cached_property
@@ -84,15 +88,23 @@ class Program(NamedTuple):
 
 
 def elaborate(
-    source: Source, folder: Path, params: Mapping[str, Any], files: Mapping[str, Source] | None = None
+    source: Source,
+    folder: Path,
+    params: Mapping[str, Any],
+    files: Mapping[str, Source] | None = None,
+    report: Report | None = None,
 ) -> Program:
-    """A path that is in `files` is not read from the disk."""
+    """Read a model. A path that is in `files` is not read from the disk.
+
+    With `report`, an error in one declaration or one part of the process goes to it, and the rest is still
+    read. The program then lacks those pieces.
+    """
     token = FILES.set(dict(files or {}))
     try:
         with limits.bulk():
             files_read = imports.files(source, folder)
             with _nesting([(f.source, node) for f in files_read for node in (*f.declarations, f.process)]):
-                return _Elaboration(files_read, params).program()
+                return _Elaboration(files_read, params, report).program()
     finally:
         FILES.reset(token)
 
@@ -114,13 +126,16 @@ def _nesting(trees: list[tuple[Source, Syntax]]) -> Iterator[None]:
 
 
 class _Elaboration:
-    def __init__(self, files: list[imports.File], params: Mapping[str, Any]) -> None:
+    def __init__(self, files: list[imports.File], params: Mapping[str, Any], report: Report | None) -> None:
+        self.report = report
         self.files = files
         self.given = params
-        self.main = Scope(files[-1].source, files[-1].folder, {}, {}, set(), {})
+        self.main = Scope(files[-1].source, files[-1].folder, {}, {}, set(), {}, terms.term)
         self.scopes = [evolve(self.main, source=file.source, folder=file.folder) for file in files]
         self.chosen: list[tuple[Scope, Syntax]] = []
         self._declare()
+        limits.allow_frames(_FRAMES_PER_DEFINITION * min(len(self.chosen), limits.DEFINITION_CHAIN))
+        definitions.declare(self.main)
         for file, scope in zip(files, self.scopes, strict=True):
             self.process = self._enclosed(file.process, scope)
 
@@ -141,9 +156,12 @@ class _Elaboration:
             merges = all(node.data == "channel" for _, node in claims)
             if claims[0][1].data == "param" and name in self.given:
                 merges = len({number for number, node in claims if node.data == "param"}) == len(claims)
-            number, node = claims[0] if merges else imports.winner(name, claims, self.files)
-            self.chosen.append((self.scopes[number], node))
-            self._introduce(name, node, self.scopes[number])
+            number, node = claims[0]
+            with self._reporting(self.scopes[number], node):
+                number, node = claims[0] if merges else imports.winner(name, claims, self.files)
+            with self._reporting(self.scopes[number], node):
+                self._introduce(name, node, self.scopes[number])
+                self.chosen.append((self.scopes[number], node))
         known = [node.children[0] for _, node in self.chosen if node.data == "param"]
         for name in self.given.keys() - set(known):
             raise no_such_param(name, known)
@@ -165,8 +183,6 @@ class _Elaboration:
             brackets = node.children[1].children if node.children[1] else []
             arity = sum(token.type == "NAME" for token in brackets)
             scope.globals[name] = Declared("def" if node.data == "define" else node.data, arity, node, scope)
-            if node.data == "define":
-                scope.macros[name] = Lazy(name, place, partial(declarations.macro, scope, *node.children))
 
     def _enclosed(self, process: Syntax, scope: Scope) -> Syntax:
         """Make constants of the names of each `new` around the whole process, and give what is left."""
@@ -177,68 +193,83 @@ class _Elaboration:
                 break  # it hides a declaration, so the declarations cannot mean it
             scope.fresh(names)
             for one, name in zip(fresh, names, strict=True):
-                scope.globals.setdefault(str(name), terms.printer(one, scope) or Name(str(name)))
+                scope.globals.setdefault(
+                    str(name), terms.printer(one, scope) or Name(str(name), restricted=True)
+                )
             process = body
         return process
 
     def _param(self, name: str, default: Syntax, scope: Scope, place: Place | None) -> Term:
         if name in self.given and isinstance(self.given[name], Written):
             scope = evolve(scope, source=Source(f"-p {name}", self.given[name].text), folder=Path())
-            value = terms.constant(parse(scope.source, "phrase"), scope)
+            value = scope.constant(parse(scope.source, "phrase"))
         elif name in self.given:
             value = from_python(self.given[name], name)
         elif default is None:
             raise RhoError("model", f"the param {name} has no value; give one, as in -p {name}=...", place)
         else:
             with placed(place):
-                value = terms.constant(default, scope)
+                value = scope.constant(default)
         if type(value) is Graph:
             value.text = name
         return value
 
-    def program(self) -> Program:
-        def each(*kinds: str) -> list[tuple[Scope, Syntax]]:
-            return [(scope, node) for scope, node in self.chosen if node.data in kinds]
+    @contextmanager
+    def _reporting(self, scope: Scope, node: Syntax) -> Iterator[None]:
+        try:
+            yield
+        except RhoError as error:
+            if self.report is None:
+                raise
+            self.report(error.at(scope.place(node)))
 
-        params = {
-            str(node.children[0]): scope.globals[node.children[0]].get() for scope, node in each("param")
-        }
-        for macro in self.main.macros.values():
-            macro.get()
-        keys = tuple([statements.key(scope, *node.children) for scope, node in each("key")])
-        defaults = [
-            statements.key(s, n.children[0], None, None, None, n.children[1]) for s, n in each("default")
-        ]
-        events = [
-            event for scope, node in each("at") for event in declarations.interventions(scope, *node.children)
-        ]
-        theory = Theory(
+    def _each[T](self, read: Callable[..., T], *kinds: str) -> list[T]:
+        """What `read(scope, *children)` makes of each declaration of these kinds."""
+        found = []
+        for scope, node in self.chosen:
+            if node.data in kinds:
+                with self._reporting(scope, node):
+                    found.append(read(scope, *node.children))
+        return found
+
+    def _theory(self) -> Theory:
+        def default(scope: Scope, word: Syntax, body: Syntax) -> Key:
+            return statements.key(scope, word, None, None, None, body)
+
+        keys = tuple(self._each(statements.key, "key"))
+        defaults = self._each(default, "default")
+        events = chain.from_iterable(self._each(declarations.interventions, "at"))
+        tables = {table.name: table for table in self._each(declarations.table, "weight", "trace")}
+        capacities = tuple(self._each(declarations.capacity, "capacity"))
+        geometries = tuple(self._each(declarations.geometry, "geometry"))
+        families = self._each(lambda scope, name, *_: scope.observables[name].get(), "observe")
+        return Theory(
             keys=keys,
             default=defaults[0] if defaults else None if keys else Key("default", (), None, TRUE, 1),
-            tables={
-                str(node.children[0]): declarations.table(scope, node)
-                for scope, node in each("weight", "trace")
-            },
-            capacities=tuple(
-                [declarations.capacity(scope, *node.children) for scope, node in each("capacity")]
-            ),
-            geometries=tuple(
-                [declarations.geometry(scope, *node.children) for scope, node in each("geometry")]
-            ),
-            observables=tuple([one for family in self.main.observables.values() for one in family.get()]),
+            tables=tables,
+            capacities=capacities,
+            geometries=geometries,
+            observables=tuple(chain.from_iterable(families)),
             interventions=tuple(sorted(events, key=lambda event: event.time)),
-            equations=tuple(
-                [
-                    one
-                    for scope, node in each("equation")
-                    for one in declarations.equations(scope, *node.children)
-                ]
-            ),
+            equations=tuple(chain.from_iterable(self._each(declarations.equations, "equation"))),
         )
-        scope = self.scopes[-1]
-        with placed(scope.place(self.process)):
-            process = NIL if self.process is None else terms.term(self.process, scope.may_read(PROCESS))
-        first = FirstTerm(process, scope.place(self.process))
+
+    def _first_term(self, scope: Scope) -> FirstTerm:
+        is_composed = getattr(self.process, "data", "") == "proc"
+        units = self.process.children if is_composed else [self.process] * (self.process is not None)
+        read, place = [], scope.place(self.process)
+        for unit in units:
+            with self._reporting(scope, unit), placed(place):
+                read.append((terms.term(unit, scope.may_read(PROCESS)), 1))
+        with self._reporting(scope, self.process), placed(place):
+            return FirstTerm(parallel(read), place)
+        return FirstTerm(NIL, place)
+
+    def program(self) -> Program:
+        params = dict(self._each(lambda scope, name, _: (str(name), scope.globals[name].get()), "param"))
+        self._each(lambda scope, name, *_: scope.macros[name].get(), "define")
+        theory, scope = self._theory(), self.scopes[-1]
+        first = self._first_term(scope)
         sources, files = [file.source for file in self.files], FILES.get()
         inputs = tuple([Path(name).absolute() for name in dict.fromkeys([sources[-1].name, *files])])
         return Program(theory, first, scope, params, sources, self.given, files, inputs)

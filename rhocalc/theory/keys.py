@@ -86,7 +86,7 @@ class Key:
         try:
             return evaluate(self.where, env) is TRUE
         except RhoError as error:
-            if error.kind != "model":
+            if error.kind not in ("model", "runtime"):
                 raise
             return False
 

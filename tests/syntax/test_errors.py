@@ -54,8 +54,6 @@ MISTAKES = {
     "a!([1]‸.length())": "methods are not supported",
     'a!({"k"‸: 1})': "maps are not supported",
     "a!(‸Set(1))": "sets are not supported",
-    "a!(‸bundle+{*b})": "bundles are not supported",
-    "a!(‸bundle0{*b})": "bundles are not supported",
     "new r(‸`rho:registry:lookup`) in Nil": "is not supported",
     "a‸!?(1); Nil": "synchronous send is not supported",
     'a!("x" ‸%% 1)': "interpolation is not supported",
@@ -77,7 +75,7 @@ def doubling(first, link, last):
 
 
 EXCESSES = {
-    "receipts": "for (_ <- a) {" * 500 + "}" * 500,
+    "receipts": "for (_ <- a) {" * 5000 + "}" * 5000,
     "brackets": "(" * 5000 + "1" + ")" * 5000,
     "range": "a!(range(10^9))",
     "power": "a!(9^9^9)",

@@ -10,7 +10,7 @@ from naive import seeded
 
 import rhocalc
 from rhocalc.errors import RhoError
-from rhocalc.syntax.parser import _lark
+from rhocalc.syntax.parser import grammar
 
 HEADER = """channel a, b; param n = 2; param xs = [0, 1]; weight w[i] = 1; trace x decay 1;
 def F(p) = { a!(p) } update u(p) { w[p] := 1; } key k[j] = comm(@[*a, j]) { rate 1; } observe o = w[0];
@@ -30,11 +30,12 @@ SAMPLES = {
     "_STAR_CASE": ["*"],
     "DIVIDE": ["/"],
     "INSTANT": ["instant"],
+    "BUNDLE": ["bundle+", "bundle0"],
     "REMOVE": ["remove"],
     "_INDEX": ["\b["],
-} | {t.name: [t.pattern.value] for t in _lark().terminals if t.pattern.type == "str"}
+} | {t.name: [t.pattern.value] for t in grammar().terminals if t.pattern.type == "str"}
 RULES = defaultdict(list)
-for rule in _lark().rules:
+for rule in grammar().rules:
     RULES[rule.origin.name].append([symbol.name for symbol in rule.expansion])
 
 # The length of each symbol's shortest sentence, to steer a derivation to its end.

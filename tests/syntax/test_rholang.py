@@ -50,12 +50,13 @@ def test_a_program_prints_what_it_does_in_rholang(tmp_path, body):
 @pytest.mark.parametrize(
     ("body", "at", "words"),
     [
-        ("for (@a ...@rest <- c) { Nil }", "...", "remainder of arguments is not supported"),
         ("c!(`rho:id:abc`)", "`", "URIs are not supported"),
         ("c!([1, 2] -- [1])", "--", "`--` is not supported"),
         ("let x = 1 in { Nil }", "let", "`let` is not supported"),
         ("for (@x <- c if x > 0) { Nil }", "if", "no guard"),
-        ("select { x <- c => c!(1) }", "c!", "needs braces"),
+        ("select { x <- c => Nil }", "}", "needs braces"),
+        ("select { c!(1) => { Nil } }", "!", "cannot start with a send"),
+        ("select { x <- c => { Nil }  c!(1) => { Nil } }", "!", "cannot start with a send"),
         ("match 1 { 1 => c!(1) | c!(2) }", "|", "needs braces"),
         ("c!(0 < 1 <= 2)", "<=", "do not chain"),
         ("for (@{for (_ <- y) { Nil }} <- c) { Nil }", "y", "binds nothing"),

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -244,3 +245,13 @@ def test_ordinary_keys_do_not_load_z3():
     )
     done = subprocess.run([sys.executable, "-c", script, source(*keys)], capture_output=True, text=True)
     assert done.stdout.split() == ["True", "False"], done.stderr
+
+
+def test_proofs_in_two_threads_do_not_disturb_each_other():
+    def verdict(n):
+        key = "key k{0}[i, j] = comm(@[i, j]) where (i + 2 * j) % {1} == {0} {{ rate 1; }}"
+        text = "".join(key.format(remainder, n) for remainder in range(n)) + "default { rate 0; }"
+        return decide(elaborate(Source("<test>", text), Path(), {}).theory).admissible
+
+    with ThreadPoolExecutor(2) as pool:
+        assert all(pool.map(verdict, [4, 5] * 3))

@@ -4,33 +4,27 @@ from itertools import islice
 
 from rhocalc import limits
 from rhocalc.calculus.printing import indexed
-from rhocalc.calculus.terms import READY, Budget, Env, Term, Var, evaluate
+from rhocalc.calculus.terms import READY, Budget, Env, Var, evaluate
 from rhocalc.calculus.values import as_float, items, real, whole, wrong
 from rhocalc.errors import placed
 from rhocalc.syntax.elaboration import formulae, statements, terms
-from rhocalc.syntax.elaboration.scope import CONSTANT, INITIAL_VALUE, MACRO, OBSERVABLE, Scope
+from rhocalc.syntax.elaboration.scope import CONSTANT, INITIAL_VALUE, OBSERVABLE, Scope
 from rhocalc.syntax.parser import Syntax
 from rhocalc.theory.theory import Capacity, Equation, Geometry, Intervention, Observable, Table
 
 FAMILY = 1_000_000  # observables, equations or interventions from one declaration
 
 
-def macro(scope: Scope, name: Syntax, parameters: Syntax, body: Syntax) -> tuple[tuple[Var, ...], Term]:
-    variables, inner = scope.fresh(parameters.children)
-    return variables, terms.shared(body, inner.may_read(MACRO))
-
-
-def table(scope: Scope, node: Syntax) -> Table:
-    name, brackets, value = node.children
+def table(scope: Scope, name: Syntax, brackets: Syntax, value: Syntax) -> Table:
     variables, inner = statements.indices(brackets, scope)
-    is_trace = node.data == "trace"
+    is_trace = scope.globals[name].kind == "trace"
     term = evaluate(terms.term(value, inner.may_read(CONSTANT if is_trace else INITIAL_VALUE)))
     return Table(str(name), variables, term, is_trace, scope.place(name))
 
 
 def capacity(scope: Scope, word: Syntax, name: Syntax, bound: Syntax, drop: Syntax) -> Capacity:
     with placed(scope.place(bound)):
-        most = whole(terms.constant(bound, scope), "a capacity", least=0)
+        most = whole(scope.constant(bound), "a capacity", least=0)
     return Capacity(
         evaluate(formulae.formula(name, scope)), min(most, limits.COUNT), bool(drop), scope.place(word)
     )
@@ -38,7 +32,7 @@ def capacity(scope: Scope, word: Syntax, name: Syntax, bound: Syntax, drop: Synt
 
 def geometry(scope: Scope, word: Syntax, brackets: Syntax, name: Syntax, factor: Syntax) -> Geometry:
     variables, inner = statements.indices(brackets, scope)
-    namespace, value = evaluate(formulae.formula(name, scope, variables)), terms.constant(factor, inner)
+    namespace, value = evaluate(formulae.formula(name, scope, variables)), inner.constant(factor)
     for variable in variables:
         if variable not in namespace.free:
             raise scope.error(brackets, f"the namespace does not bind {variable.text}")
@@ -73,7 +67,7 @@ def interventions(scope: Scope, word: Syntax, name: Syntax, when: Syntax, body: 
     variables, inner = scope.fresh([name] if name else [])
     block = statements.intervention(body.children, inner, variables, word)
     with placed(scope.place(when)):
-        times = items(terms.constant(when, scope), "at each") if name else (terms.constant(when, scope),)
+        times = items(scope.constant(when), "at each") if name else (scope.constant(when),)
         limits.within(len(times), FAMILY, "times in an `at each`")
         for time in times:
             if real(time, "a time") < 0:

@@ -1,6 +1,7 @@
 """Parse trees to formulae, for declarations and for patterns, which differ only in what an identifier is."""
 
 from collections.abc import Mapping
+from math import inf
 
 from attrs import evolve, frozen
 from lark import Token, Tree
@@ -22,9 +23,8 @@ from rhocalc.logic.formulae import (
     OfType,
     Or,
 )
-from rhocalc.logic.spatial import Comm, In, Out, Separation
-from rhocalc.syntax.elaboration import terms
-from rhocalc.syntax.elaboration.scope import CONSTANT, LITERALS, Scope
+from rhocalc.logic.spatial import Comm, In, Out, Separation, separation
+from rhocalc.syntax.elaboration.scope import LITERALS, Scope
 from rhocalc.syntax.parser import Syntax
 
 _BINDERS = ("receipt", "contract", "select", "new")
@@ -44,25 +44,19 @@ def pattern(
     for part in found.walk():
         if type(part) is Modal:
             raise scope.error(node, "a pattern looks at a value alone, so it cannot use can, must or nu")
-        if any(type(inner) is Capture for inner in part.walk()) and not _binds_one_way(part):
+        if not _may_bind(part) and part.binds():
             raise scope.error(node, f"the pattern {part} could bind its variables in two ways, or in none")
     return found
 
 
-def _binds_one_way(part: Formula) -> bool:
+def _may_bind(part: Formula) -> bool:
+    """Whether a pattern may have variables here. `k!(v) | _` may, but `x | _` has a way for every subset."""
     if type(part) is Separation:
-        open_parts = [operand for operand in part.operands if not _is_definite(operand)]
-        channels = {o.channel for o in open_parts if type(o) is Out and type(o.channel) is Equal}
-        return len(open_parts) == 1 or len(channels) == len(open_parts)
+        any_size = [operand for operand in part.operands if operand.sizes()[1] == inf]
+        return len(any_size) < 2 or not any(operand.binds() for operand in any_size)
     if type(part) is In or type(part) is Comm:
         return len(part.channels) == 1 and not getattr(part, "rest", None)
     return type(part) not in (Not, Or)
-
-
-def _is_definite(part: Formula) -> bool:
-    if type(part) is Out:
-        return part.values is not None and all(map(_is_definite, part.children()))
-    return type(part) is Equal
 
 
 @frozen
@@ -145,7 +139,7 @@ class _Reader:
         if self.captured is not None:
             node = self._outer_only(node)
         try:
-            value = terms.term(node, self.scope.binding(self.variables if self.captured is None else {}))
+            value = self.scope.binding(self.variables if self.captured is None else {}).term(node)
         except RhoError as error:
             if self.captured is None or getattr(node, "data", "") not in _BINDERS:
                 raise
@@ -173,22 +167,16 @@ class _Reader:
         return Tree(node.data, [*node.children[:skipped], *map(self._outer_only, node.children[skipped:])])
 
     def _separation(self, operands: tuple[Formula, ...], node: Syntax) -> Formula:
-        flat = [
-            o
-            for operand in operands
-            for o in (operand.operands if type(operand) is Separation else [operand])
-        ]
-        if any(type(part) is Modal for operand in flat for part in operand.walk()):
+        if any(type(part) is Modal for operand in operands for part in operand.walk()):
             raise self.scope.error(
                 node, "can, must and nu hold of a whole term, so they cannot stand under `|`"
             )
-        return Separation(tuple(flat)) if len(flat) > 1 else flat[0] if flat else Equal(LITERALS["Nil"])
+        with placed(self.scope.place(node)):
+            return separation(operands)
 
     def _copies(self, count: Syntax, body: Syntax) -> Formula:
         with placed(self.scope.place(count)):
-            copies = whole(
-                terms.constant(count, self.scope.may_read(CONSTANT)), "a number of copies", least=0
-            )
+            copies = whole(self.scope.constant(count), "a number of copies", least=0)
             limits.within(copies, limits.FORMULA_COPIES, "copies in a formula")
         return self._separation((self.read(body),) * copies, body)
 
@@ -198,8 +186,8 @@ class _Reader:
         return In(self._each(self._joined(args[0])), *self._each(args[1:]))
 
     def _form(self, word: Syntax, args: list[Syntax], dots: Syntax) -> Formula:
-        least, most = {"can": (1, 1), "must": (1, 1), "nu": (2, 2)}.get(word, (1, float("inf")))
-        terms.check_arity(word, len(args), least, most, self.scope)
+        least, most = {"can": (1, 1), "must": (1, 1), "nu": (2, 2)}.get(word, (1, inf))
+        self.scope.check_arity(word, len(args), least, most)
         if dots and word != "comm":
             raise self.scope.error(dots, "`...` belongs in comm(N...) or in a list")
         if word == "nu":

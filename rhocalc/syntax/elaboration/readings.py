@@ -10,7 +10,7 @@ from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import After
 from rhocalc.calculus.terms import Compound, Name, Term, evaluate, is_closed, is_dynamic
 from rhocalc.logic.formulae import ANYTHING, Equal, Formula, Items
-from rhocalc.syntax.elaboration import formulae, terms
+from rhocalc.syntax.elaboration import formulae
 from rhocalc.syntax.elaboration.scope import AMPLITUDE, OBSERVABLE, Declared, Scope
 from rhocalc.syntax.parser import Syntax
 
@@ -28,7 +28,7 @@ def named(name: Syntax, indices: Sequence[Syntax], scope: Scope) -> Term:
     """An identifier that is not a value, with its indices."""
     meaning = scope.meaning(name)
     if is_observable(name, meaning, scope):
-        return _observable(name, tuple([terms.static(index, scope, "an index") for index in indices]), scope)
+        return _observable(name, tuple([scope.static(index, "an index") for index in indices]), scope)
     if meaning is None and name == "now" and not indices:
         return _probe("now", "now", (), name, scope)
     if meaning is None:
@@ -37,11 +37,12 @@ def named(name: Syntax, indices: Sequence[Syntax], scope: Scope) -> Term:
         use = {
             "key": f"fired({name}) or propensity({name})",
             "def": f"{name}(...)",
+            "recursive def": f"{name}(...)",
             "update": f"{name}(...);",
         }
         raise scope.error(name, f"{name} is declared as `{meaning.kind}`, and is used as {use[meaning.kind]}")
-    terms.check_arity(name, len(indices), meaning.arity, meaning.arity, scope, "index")
-    values = [terms.static(index, scope, "an index") for index in indices]
+    scope.check_arity(name, len(indices), meaning.arity, meaning.arity, "index")
+    values = [scope.static(index, "an index") for index in indices]
     return _probe(meaning.kind, str(name), tuple(values), name, scope)
 
 
@@ -87,7 +88,7 @@ def _of_key(kind: ProbeKind, word: Syntax, argument: Syntax, scope: Scope) -> Te
         raise scope.error(name, f"{name} is not a key") if name in scope.globals else scope.undeclared(name)
     if narrowed:
         arity = 0 if name == "default" else scope.globals[name].arity
-        terms.check_arity(name, len(indices), arity, arity, scope, "index")
+        scope.check_arity(name, len(indices), arity, arity, "index")
     return _probe(kind, str(name), tuple([formulae.formula(index, scope) for index in indices]), word, scope)
 
 

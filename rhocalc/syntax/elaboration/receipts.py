@@ -1,9 +1,10 @@
 """Parse trees to receipts: `for`, `contract` and `select`."""
 
 from rhocalc.calculus.receipts import Arm, Bind, Receipt, unevaluated
-from rhocalc.calculus.terms import Pattern, Term, Var
+from rhocalc.calculus.terms import Term, Var
 from rhocalc.errors import RhoError
-from rhocalc.syntax.elaboration import formulae, terms
+from rhocalc.logic.formulae import Items
+from rhocalc.syntax.elaboration import formulae
 from rhocalc.syntax.elaboration.scope import BODY, Scope
 from rhocalc.syntax.parser import Syntax
 
@@ -44,7 +45,7 @@ def receipt(scope: Scope, keyword: Syntax, *children: Syntax) -> Term:
 
 def contract(scope: Scope, channel: Syntax, names: Syntax, block: Syntax) -> Term:
     captured: dict[str, Var] = {}
-    bind = Bind(terms.term(channel, scope), _patterns(names, scope, captured), tuple(captured.values()))
+    bind = _bind(scope.term(channel), names, scope, captured)
     return Receipt((Arm((bind,), _body(block, scope, captured)),), True, scope.place(channel))
 
 
@@ -60,7 +61,7 @@ def select(scope: Scope, keyword: Syntax, *children: Syntax) -> Term:
 
 
 def _body(block: Syntax, scope: Scope, captured: dict[str, Var]) -> Term:
-    return terms.term(block, scope.binding(captured).may_read(BODY))
+    return scope.binding(captured).may_read(BODY).term(block)
 
 
 def _group(group: Syntax, scope: Scope, shared: dict[str, Var]) -> tuple[tuple[Bind, ...], dict[str, Var]]:
@@ -68,22 +69,23 @@ def _group(group: Syntax, scope: Scope, shared: dict[str, Var]) -> tuple[tuple[B
     captured: dict[str, Var] = {}
     binds = []
     for names, arrow, source in (bind.children for bind in group.children):
-        earlier = len(captured)
-        patterns = _patterns(names, scope, captured, shared)
-        variables = tuple(captured.values())[earlier:]
-        if source.data == "threshold":
-            threshold, _, channels = source.children
-            wanted = terms.term(threshold, scope)
-            binds.append(Bind(terms.term(channels, scope), patterns, variables, arrow == "<<-", wanted))
-        else:
-            binds.append(Bind(terms.term(source, scope), patterns, variables, arrow == "<<-"))
+        threshold, _, channel = source.children if source.data == "threshold" else (None, None, source)
+        bind = _bind(scope.term(channel), names, scope, captured, shared)
+        binds.append(bind._replace(peek=arrow == "<<-", threshold=threshold and scope.term(threshold)))
     return tuple(binds), captured
 
 
-def _patterns(
-    names: Syntax, scope: Scope, captured: dict[str, Var], shared: dict[str, Var] | None = None
-) -> tuple[Pattern, ...] | None:
+def _bind(
+    channel: Term, names: Syntax, scope: Scope, captured: dict[str, Var], shared: dict[str, Var] | None = None
+) -> Bind:
     written = names.children if names else []
     if len(written) == 1 and written[0].data == "name" and written[0].children[0] == "_":
-        return None
-    return tuple([formulae.pattern(name, scope, captured, shared) for name in written])
+        return Bind(channel)
+    earlier = len(captured)
+    has_rest = bool(written) and written[-1].data == "remainder"
+    written = [*written[:-1], written[-1].children[1]] if has_rest else written
+    patterns = tuple([formulae.pattern(name, scope, captured, shared) for name in written])
+    variables = tuple(captured.values())[earlier:]
+    if has_rest:
+        return Bind(channel, None, variables, as_list=Items(patterns[:-1], patterns[-1]))
+    return Bind(channel, patterns, variables)

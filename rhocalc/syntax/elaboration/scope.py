@@ -8,14 +8,14 @@ from attrs import evolve, frozen
 
 from rhocalc.calculus.expressions import ProbeKind
 from rhocalc.calculus.processes import NIL
-from rhocalc.calculus.terms import FALSE, TRUE, Term, Var
+from rhocalc.calculus.recursion import Definition
+from rhocalc.calculus.terms import FALSE, TRUE, Term, Var, evaluate, is_dynamic
 from rhocalc.errors import Kind, Place, RhoError, Source, suggestion
 from rhocalc.syntax.parser import Syntax, first_token
 
 LITERALS = {"Nil": NIL, "true": TRUE, "false": FALSE}
 # Words of Rholang and of Python, which mean nothing here unless they are declared.
 ELSEWHERE = {
-    "bundle": "Rholang's bundles are not supported; send the name itself",
     "Set": "Rholang's sets are not supported; use a list",
     "ByteArray": "Rholang's byte arrays are not supported; use a string",
     "Uri": "Rholang's URIs are not supported as values; use a string",
@@ -28,10 +28,11 @@ ELSEWHERE = {
 class Declared(NamedTuple):
     """A global that is not a value."""
 
-    kind: str  # weight, trace, key, def or update
+    kind: str  # weight, trace, key, def, recursive def or update
     arity: int
     syntax: Syntax
     scope: Scope
+    definition: Definition | None = None  # of a recursive def
 
 
 class Lazy:
@@ -75,14 +76,40 @@ MACRO = Reading("a def", OBSERVABLE.kinds | {"draw"})  # each use is checked whe
 
 @frozen
 class Scope:
+    """The identifiers that are known at one point in a file, and what the text there may read."""
+
     source: Source
     folder: Path  # what `graph("...")` is relative to
     globals: dict[str, Any]  # a Name, a Lazy or a Declared
     observables: dict[str, Lazy]  # each gives a list of Observable; they have a namespace of their own
-    used: set[str]
-    macros: dict[str, Lazy]
+    used: set[str]  # every global identifier that the source has referred to
+    macros: dict[str, Lazy]  # each gives a def's variables and its body
+    read_term: Callable[[Syntax, Scope], Term]  # `terms.term`, for the modules that `terms` imports
     locals: Mapping[str, Term] = {}
     reading: Reading = CONSTANT
+    cycle: frozenset[Definition] = frozenset()  # the recursive defs whose bodies are being read
+
+    def term(self, node: Syntax) -> Term:
+        return self.read_term(node, self)
+
+    def constant(self, node: Syntax) -> Term:
+        """The value of an expression that reads only params, and whatever is bound around it."""
+        return evaluate(self.may_read(CONSTANT).term(node))
+
+    def static(self, node: Syntax, what: str) -> Term:
+        """A term that must be known before the configuration is."""
+        found = self.term(node)
+        if is_dynamic(found):
+            message = f"{what} may depend on params and indices, but not on weights or counts, nor on draws"
+            raise self.error(node, message)
+        return found
+
+    def check_arity(self, name: Syntax, given: int, least: int, most: float, noun: str = "argument") -> None:
+        if not least <= given <= most:
+            limit = least if given < least else most
+            bound = "" if least == most else "at least " if given < least else "at most "
+            nouns = noun if limit == 1 else "indices" if noun == "index" else noun + "s"
+            raise self.error(name, f"{name} takes {bound}{limit} {nouns}, not {given}")
 
     def place(self, node: Syntax) -> Place | None:
         token = first_token(node)

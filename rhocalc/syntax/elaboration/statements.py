@@ -34,7 +34,7 @@ def key(scope: Scope, name: Syntax, brackets: Syntax, shape: Syntax, where: Synt
     """A key, or the default when it has no formula."""
     variables, inner = indices(brackets, scope, may_collect=True)
     formula: Formula | None = None if shape is None else evaluate(formulae.formula(shape, scope, variables))
-    condition = TRUE if where is None else terms.constant(where, inner)
+    condition = TRUE if where is None else inner.constant(where)
     prices: list[tuple[Syntax, Term]] = []
     costs = []
     before = inner  # here every `let` is inlined, since a price sees the state before the update
@@ -47,9 +47,7 @@ def key(scope: Scope, name: Syntax, brackets: Syntax, shape: Syntax, where: Synt
             readings.check(price, rest[0], reading)
             prices.append((first, price))
         elif statement.data == "cost":
-            costs.append(
-                Cost(*(evaluate(terms.static(part, before.may_read(RATE), "a cost")) for part in rest))
-            )
+            costs.append(Cost(*(evaluate(before.may_read(RATE).static(part, "a cost")) for part in rest)))
         elif statement.data == "let":
             before = before.binding({str(first): terms.shared(rest[0], before.may_read(UPDATE))})
     if len(prices) != 1:
@@ -122,7 +120,7 @@ class _Reader:
                     update.append(Assign(self._target(first, rest[0], scope), terms.term(rest[1], scope)))
                 case "each":
                     (variable,), inner = scope.fresh([first])
-                    source = terms.static(rest[0], scope, "the list of an `each`")
+                    source = scope.static(rest[0], "the list of an `each`")
                     update.append(Each(variable, source, self.block(rest[1].children, inner)))
                 case "branch":
                     then, otherwise = rest
@@ -190,7 +188,7 @@ class _Reader:
             raise scope.error(name, f"{name} is not an update")
         if name in self._performing:
             raise scope.error(name, f"{name} is defined in terms of itself")
-        terms.check_arity(name, len(args), meaning.arity, meaning.arity, scope)
+        scope.check_arity(name, len(args), meaning.arity, meaning.arity)
         _, parameters, body = meaning.syntax.children
         given = {
             str(p): self._kept(p, arg, scope, update)

@@ -7,25 +7,28 @@ from typing import Any
 
 from lark import Token
 
-from rhocalc.calculus.expressions import BUILTINS, Case, Copies, If, Let, Loop, Match, Op, Ranges
-from rhocalc.calculus.processes import NIL, After, Send, parallel, restrict
+from rhocalc.calculus.expressions import BUILTINS, Case, Copies, If, Let, Loop, Match, Op, Probe, Ranges
+from rhocalc.calculus.processes import NIL, After, Bundle, Send, parallel, restrict
+from rhocalc.calculus.recursion import Call, Definition
 from rhocalc.calculus.terms import (
     FALSE,
+    READY,
     TRUE,
     Compound,
     Name,
     Term,
     Var,
-    evaluate,
     free_in,
     is_closed,
-    is_dynamic,
+    takes_draws,
 )
 from rhocalc.calculus.values import Tuple, numeral, wrong
 from rhocalc.errors import Place, RhoError, placed
+from rhocalc.logic.formulae import Capture
 from rhocalc.syntax.elaboration import formulae, readings, receipts
-from rhocalc.syntax.elaboration.scope import CONSTANT, Declared, Scope
+from rhocalc.syntax.elaboration.scope import Declared, Scope
 from rhocalc.syntax.parser import Syntax
+lazy from rhocalc.formats.graph_files import read_graph
 
 _DIFFERENCE = re.compile(r"--\s*\[")
 PRINTERS = ("rho:io:stdout", "rho:io:stdoutAck")
@@ -45,23 +48,8 @@ def term(node: Syntax, scope: Scope) -> Term:
         raise error.at(scope.place(node)) from None
 
 
-def constant(node: Syntax, scope: Scope) -> Term:
-    """The value of an expression that reads only params, and whatever is bound around it."""
-    return evaluate(term(node, scope.may_read(CONSTANT)))
-
-
 def terms(args: Syntax, scope: Scope) -> tuple[Term, ...]:
     return tuple([term(arg, scope) for arg in args.children]) if args else ()
-
-
-def static(node: Syntax, scope: Scope, what: str) -> Term:
-    """A term that must be known before the configuration is."""
-    found = term(node, scope)
-    if is_dynamic(found):
-        raise scope.error(
-            node, f"{what} may depend on params and indices, but not on weights or counts, nor on draws"
-        )
-    return found
 
 
 def shared(node: Syntax, scope: Scope) -> Term:
@@ -140,6 +128,13 @@ def _after(scope: Scope, word: Syntax, delay: Syntax, body: Syntax) -> Term:
     return After(term(delay, scope.in_delay()), term(body, scope), scope.place(word))
 
 
+def _bundle(scope: Scope, word: Syntax, body: Syntax) -> Term:
+    rights = word.removeprefix("bundle")
+    bundle = Bundle(term(body, scope), rights in ("", "+"), rights in ("", "-"))
+    bundle.free |= {READY}  # so that a message or a bind on it is checked, and opens it
+    return bundle
+
+
 def _loop(scope: Scope, kind: str, header: Syntax, body: Syntax) -> Term:
     over, inner = ranges(header, scope)
     return Loop("par" if kind == "par" else "list", over, term(body, inner), scope.place(header))
@@ -213,16 +208,14 @@ def _call(scope: Scope, name: Syntax, args: Syntax, dots: Syntax) -> Term:
     given = args.children if args else []
     if dots or (name in formulae.FORMS and type(meaning) is not Declared):
         raise scope.error(name, f"{name}(...) is a formula; use it in a key, a pattern or holds(...)")
-    if type(meaning) is Declared and meaning.kind == "def":
-        check_arity(name, len(given), meaning.arity, meaning.arity, scope)
-        variables, body = scope.macros[name].get()
-        readings.check(body, name, scope)
-        return Let(variables, terms(args, scope), body)
+    if type(meaning) is Declared and meaning.kind in ("def", "recursive def"):
+        scope.check_arity(name, len(given), meaning.arity, meaning.arity)
+        return _use(scope, name, terms(args, scope), meaning.definition)
     if name in readings.FUNCTIONS or name == "graph":
-        check_arity(name, len(given), 1, 1, scope)
+        scope.check_arity(name, len(given), 1, 1)
         return _graph(given[0], scope) if name == "graph" else readings.call(name, given[0], scope)
     if name in readings.DRAWS:
-        check_arity(name, len(given), readings.DRAWS[name], readings.DRAWS[name], scope)
+        scope.check_arity(name, len(given), readings.DRAWS[name], readings.DRAWS[name])
         return readings.draw(name, terms(args, scope), scope)
     if name not in BUILTINS:
         if scope.meaning(name) is None:
@@ -230,25 +223,29 @@ def _call(scope: Scope, name: Syntax, args: Syntax, dots: Syntax) -> Term:
         raise scope.error(
             name, f"{name} is not a function or a def; to send on a channel, write {name}!(...)"
         )
-    check_arity(name, len(given), *BUILTINS[name][1:], scope)
+    scope.check_arity(name, len(given), *BUILTINS[name][1:])
     return Op(str(name), terms(args, scope), scope.place(name))
 
 
-def check_arity(
-    name: Syntax, given: int, least: int, most: float, scope: Scope, noun: str = "argument"
-) -> None:
-    if not least <= given <= most:
-        wanted = f"{least}" if least == most else f"at least {least}" if given < least else f"at most {most}"
-        plural = (
-            noun if wanted.endswith(" 1") or wanted == "1" else "indices" if noun == "index" else noun + "s"
-        )
-        raise scope.error(name, f"{name} takes {wanted} {plural}, not {given}")
+def _use(scope: Scope, name: Syntax, args: tuple[Term, ...], recursive: Definition | None) -> Term:
+    """A use of a def. An argument that draws is drawn once, however often the body mentions it."""
+    values = [Var("drawn") if _is_drawn_value(arg) else arg for arg in args]
+    if recursive is None or recursive not in scope.cycle:
+        variables, body = scope.macros[name].get()
+        readings.check(body, name, scope)
+    use: Term = Call(recursive, tuple(values)) if recursive else Let(variables, tuple(values), body)
+    for value, arg in zip(values, args, strict=True):
+        if value is not arg:
+            use = Match(arg, (Case(Capture(value), (value,), use),), scope.place(name))
+    return use
+
+
+def _is_drawn_value(arg: Term) -> bool:
+    return type(arg) in (Probe, Op) and takes_draws(arg)
 
 
 def _graph(argument: Syntax, scope: Scope) -> Term:
-    from rhocalc.formats.graph_files import read_graph
-
-    name = constant(argument, scope)
+    name = scope.constant(argument)
     with placed(scope.place(argument)):
         if not is_closed(name) or type(name) is not str:
             raise wrong("the argument of graph", "a file name", name)
@@ -279,9 +276,9 @@ _RULES: dict[str, Any] = {
     "new": _new,
     "conditional": _conditional,
     "ternary": _conditional,
-    "receipt": lambda scope, *children: receipts.receipt(scope, *children),
-    "contract": lambda scope, *children: receipts.contract(scope, *children),
-    "select": lambda scope, *children: receipts.select(scope, *children),
+    "receipt": receipts.receipt,
+    "contract": receipts.contract,
+    "select": receipts.select,
     "match": _match,
     "after": _after,
     "product": lambda scope, header, body: _loop(scope, "par", header, body),
@@ -292,6 +289,7 @@ _RULES: dict[str, Any] = {
     "not_": lambda scope, operand: Op("not", (term(operand, scope),), scope.place(operand)),
     "minus": lambda scope, operand: Op("negate", (term(operand, scope),), scope.place(operand)),
     "tuple": lambda scope, first, rest: Tuple((term(first, scope), *terms(rest, scope))),
+    "bundle": _bundle,
     "list": _list,
     "empty": lambda scope, bracket: NIL if bracket == "{" else (),
     "index": _index,

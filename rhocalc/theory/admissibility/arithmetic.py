@@ -1,5 +1,6 @@
 """The arithmetic that a branch has assumed, put to z3. Only a `where` that matters imports this."""
 
+import threading
 from fractions import Fraction
 from functools import reduce
 from itertools import pairwise
@@ -19,13 +20,25 @@ _HIGHEST_POWER = 16
 Pair = tuple[Any, Any]  # a real and an imaginary part
 
 
+class _PerThread(threading.local):
+    """A z3 context crashes if two threads use it, so each thread has its own."""
+
+    def __init__(self) -> None:
+        self.context = z3.Context()
+
+
+_thread = _PerThread()
+
+
 class Arithmetic:
     """Strings are points on the real line, in their order: that admits every order that strings can be in."""
 
     def __init__(self, store: Store, surplus: Hole | None) -> None:
         self.store = store
-        self.solver = z3.SimpleSolver()
+        self.context = _thread.context
+        self.solver = z3.SimpleSolver(self.context)
         self.solver.set("rlimit", _EFFORT)
+        self.solver.set("ctrl_c", False)  # or z3 would take the signal, and Python would never hear of it
         self.points: dict[Hole, Pair] = {}
         self.lengths: dict[Hole, Any] = {}
         self.integers: set[Partial] = set()  # z3 does far better on remainders when it is told of these
@@ -114,15 +127,21 @@ class Arithmetic:
 
     def _point(self, term: Partial) -> Pair:
         term = self.store.resolve(term)
-        zero = z3.RealVal(0)
+        zero = z3.RealVal(0, self.context)
         if type(term) is str:
-            return self.strings.setdefault(term, z3.FreshReal()), zero
+            return self.strings.setdefault(term, z3.FreshReal(ctx=self.context)), zero
         if type(term) is not Hole:
-            return z3.RealVal(Fraction(term.real)), z3.RealVal(Fraction(term.imag))
+            return z3.RealVal(Fraction(term.real), self.context), z3.RealVal(
+                Fraction(term.imag), self.context
+            )
         if term not in self.points:
             kinds = self.store.kinds(term)
-            re = z3.ToReal(z3.FreshInt()) if kinds == kind.INT or term in self.integers else z3.FreshReal()
-            im = z3.FreshReal() if kinds & kind.COMPLEX else zero
+            re = (
+                z3.ToReal(z3.FreshInt(ctx=self.context))
+                if kinds == kind.INT or term in self.integers
+                else z3.FreshReal(ctx=self.context)
+            )
+            im = z3.FreshReal(ctx=self.context) if kinds & kind.COMPLEX else zero
             if kinds & kind.REAL != kind.REAL and kinds not in (kind.INT, kind.STRING):
                 whole = z3.IsInt(re) if kinds & kind.INT else z3.Not(z3.IsInt(re))
                 self.solver.add(z3.Or(im != 0, whole) if kinds & kind.REAL else im != 0)
@@ -134,9 +153,9 @@ class Arithmetic:
         if type(term) is Shape:
             return self._length(term.fields[-1]) + int(term.kind == kind.CONS)
         if type(term) is not Hole:
-            return z3.IntVal(len(term.items if type(term) is Tuple else term))
+            return z3.IntVal(len(term.items if type(term) is Tuple else term), self.context)
         if term not in self.lengths:
-            self.lengths[term] = z3.FreshInt()
+            self.lengths[term] = z3.FreshInt(ctx=self.context)
             self.solver.add(
                 self.lengths[term] >= int(not self.store.kinds(term) & (kind.EMPTY | kind.STRING))
             )
@@ -163,7 +182,7 @@ class Arithmetic:
     def _modulus(self, re: Any, im: Any) -> Any:
         """Off the real line it is not linear, so it is some function of the two parts within these bounds."""
         re, im = (z3.If(part < 0, -part, part) for part in (re, im))
-        modulus = z3.Function("modulus", *[z3.RealSort()] * 3)(re, im)
+        modulus = z3.Function("modulus", *[z3.RealSort(self.context)] * 3)(re, im)
         self.solver.add(modulus >= re, modulus >= im, modulus <= re + im)
         return modulus
 

@@ -110,7 +110,7 @@ def _evaluated(expression: Term, env: Bindings) -> Term | None:
     try:
         return evaluate(expression, env)
     except RhoError as error:
-        if error.kind != "model":
+        if error.kind not in ("model", "runtime"):
             raise
         return None
 

@@ -27,8 +27,9 @@ from rhocalc.theory.admissibility.store import (
     Steps,
     Store,
 )
-from rhocalc.theory.admissibility.wildcards import blanked
+from rhocalc.theory.admissibility.wildcards import with_wildcards
 from rhocalc.theory.keys import Key
+lazy from rhocalc.theory.admissibility.arithmetic import Arithmetic
 
 _STEPS = 300_000  # for one question
 _ARITHMETIC_COST = 300
@@ -85,8 +86,8 @@ def ask(
 
 
 def _branches(question: Question, budget: Budget) -> Iterator[tuple[Iterator[Redex | Term], Store]]:
-    outside = [blanked(key) for key in question.outside]
-    inside = question.inside if question.differently else [blanked(key) for key in question.inside]
+    outside = [with_wildcards(key) for key in question.outside]
+    inside = question.inside if question.differently else [with_wildcards(key) for key in question.inside]
     question = question._replace(inside=inside, outside=outside)
     bounds = Bounds()
     for keys, holds in ((question.inside, True), (question.outside, False)):
@@ -150,8 +151,6 @@ def _numbers(store: Store, surplus: Hole | None, budget: Budget, wanted: bool) -
         return None
     if not (any(map(is_arithmetic, store.results)) or (compared and wanted)):
         return {}
-    from rhocalc.theory.admissibility.arithmetic import Arithmetic
-
     budget.spend(_ARITHMETIC_COST)
     arithmetic = Arithmetic(store, surplus)
     if not arithmetic.is_consistent():

@@ -11,7 +11,7 @@ from rhocalc.logic.spatial import Comm
 from rhocalc.theory.keys import Key
 
 
-def blanked(key: Key) -> Key:
+def with_wildcards(key: Key) -> Key:
     assert key.formula
     if not key.indices:
         return key

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rhocalc.calculus.expressions import If, Op, Probe, probes
 from rhocalc.calculus.printing import brief, channel_text, shortened
-from rhocalc.calculus.terms import Compound, Env, Term, Var, is_dynamic
+from rhocalc.calculus.terms import Compound, Env, Term, Var, is_dynamic, subterms
 from rhocalc.theory.analysis.petri_net import Balance, Net, Pool
 from rhocalc.theory.analysis.survey import UNKNOWN, Survey
 from rhocalc.theory.keys import Assign, Branch, Each, Key, Statement, statements
@@ -29,6 +29,8 @@ def finiteness(theory: Theory, survey: Survey) -> Finiteness:
         return Finiteness(True, "there is no process")
     if clock := _clock(theory, survey):
         return Finiteness(False, f"{clock} makes time part of the configuration")
+    if _draws(theory, survey):
+        return Finiteness(None, "a random draw may give endlessly many values")
     if survey.runs_data:
         return Finiteness(None, "a receipt runs a process that it receives, and that may grow the term")
     net = Net(theory, survey)
@@ -57,7 +59,9 @@ def finiteness(theory: Theory, survey: Survey) -> Finiteness:
         return Finiteness(None, _may_grow(balance.growing))
     for transition in endless:
         if transition.body.computes is not None:
-            return Finiteness(None, f"the values sent on {_named(transition.body.computes)} may grow")
+            channel = transition.body.computes
+            values = "that a receipt computes" if channel is UNKNOWN else f"sent on {_named(channel)}"
+            return Finiteness(None, f"the values {values} may grow")
     writes = [(write, guards, key) for key in theory.all_keys for write, guards in _writes(key.update)]
     for write, guards, key in writes:
         if doubt := _doubt(write, guards, key, theory):
@@ -67,10 +71,19 @@ def finiteness(theory: Theory, survey: Survey) -> Finiteness:
 
 def _clock(theory: Theory, survey: Survey) -> str:
     steps = tuple([step for key in theory.all_keys for step in statements(key.update)])
-    for probe in probes(steps):
+    for probe in probes((steps, *(key.price for key in theory.all_keys))):
         if probe.kind in ("trace", "now"):
             return f"the trace {probe.subject}" if probe.kind == "trace" else "`now`"
     return "`at`" if theory.interventions else "`after`" if survey.has_delays else ""
+
+
+def _draws(theory: Theory, survey: Survey) -> bool:
+    updates = [key.update for key in theory.all_keys]
+    initial = [table.value for table in theory.tables.values()]
+    return any(
+        type(part) is Probe and part.kind == "draw"
+        for part in subterms((*survey.receipts, *updates, *initial))
+    )
 
 
 def _named(channel: Term) -> str:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rhocalc.calculus.expressions import Copies, Loop, Match, Op
 from rhocalc.calculus.processes import Par, Send, parts
 from rhocalc.calculus.receipts import Arm, Receipt
+from rhocalc.calculus.recursion import Call
 from rhocalc.calculus.terms import STATE, Term, Var, free_in, is_closed
 from rhocalc.theory.analysis.survey import UNKNOWN, Survey, is_known, subprocesses
 from rhocalc.theory.theory import Theory
@@ -120,6 +121,8 @@ class Net:
                     found = [_add(known, outcomes[0], count) for known in found]
             return found
         found = [outcome for outcomes in each for outcome in outcomes]
+        if type(term) is Call and not all(map(self._is_passed_on, term.args)):
+            body.computes = UNKNOWN
         if type(term) is Loop or (type(term) is Match and self._binds_new_values(term)):
             channels = [pool.holds for outcome in found for pool in outcome if pool.is_channel]
             body.computes = channels[0] if channels else UNKNOWN

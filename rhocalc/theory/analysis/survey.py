@@ -6,6 +6,7 @@ from typing import NamedTuple
 from rhocalc.calculus.expressions import Copies, If, Loop, Match, Op
 from rhocalc.calculus.processes import After, New, Par, Send
 from rhocalc.calculus.receipts import Bind, Receipt
+from rhocalc.calculus.recursion import Call
 from rhocalc.calculus.terms import Compound, Constant, Name, Node, Symbol, Term, is_closed
 from rhocalc.theory.keys import Add, statements
 from rhocalc.theory.theory import Theory
@@ -21,6 +22,8 @@ class Sent(NamedTuple):
 
 
 class Survey:
+    """Walks the first term, what `at` blocks add, and the sides of equations."""
+
     def __init__(self, theory: Theory, term: Term) -> None:
         self.sends: list[Sent] = []
         self.receipts: list[Receipt] = []
@@ -86,6 +89,10 @@ class Survey:
                     self._choice(bind.channel)
                 if self._is_new(arm.body, is_quoted):
                     self._process(arm.body, is_quoted)
+        elif type(term) is Call:
+            self._data(term.args)
+            if self._is_new(term.definition, is_quoted):
+                self._process(term.definition.body, is_quoted)
         elif (inner := subprocesses(term)) is not None:
             if type(term) is New:
                 for name in term.names:
@@ -112,15 +119,17 @@ class Survey:
             for item in term:
                 self._data(item)
         elif isinstance(term, Compound) and self._is_new(term, True):
-            if type(term) in (Send, Receipt, New):
+            if type(term) in (Send, Receipt, New, Call):
                 self._process(term, True)
             self._data(term.fields())
 
 
 def subprocesses(term: Term) -> list[Term] | None:
-    """The processes directly under a term that only composes, chooses, repeats or delays them."""
+    """The processes directly under a term that only composes, chooses, repeats, delays or names them."""
     if type(term) is Par:
         return list(term.parts)
+    if type(term) is Call:
+        return [term.definition.body]
     if type(term) is If:
         return [term.then, term.otherwise]
     if type(term) is Match:

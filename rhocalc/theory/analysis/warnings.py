@@ -1,19 +1,20 @@
-"""What is admissible but surely unmeant. A warning is given only where it is certain to be true."""
+"""Warnings about a model that is valid but is probably a mistake. Each states only what is certain."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from itertools import islice, product
 from math import inf
 from typing import NamedTuple
 
-from rhocalc.calculus.expressions import Op, probes
+from rhocalc.calculus.expressions import Op, Probe, probes
 from rhocalc.calculus.printing import brief, channel_text, shortened
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.receipts import Arm, Receipt
-from rhocalc.calculus.terms import Name, Term, is_closed
-from rhocalc.errors import Place
+from rhocalc.calculus.terms import Env, Name, Term, evaluate, is_closed, substitute
+from rhocalc.errors import Place, RhoError
 from rhocalc.logic.formulae import ANYTHING, And, Equal, Formula, Items, Not, Or
 from rhocalc.logic.index import ChannelIndex
-from rhocalc.logic.spatial import Comm, Out, Redex
+from rhocalc.logic.spatial import Comm, Out, Redex, Separation
 from rhocalc.theory.admissibility import unsatisfiable
 from rhocalc.theory.analysis.survey import UNKNOWN, Survey, is_known
 from rhocalc.theory.keys import statements
@@ -34,10 +35,15 @@ class Remark(NamedTuple):
 
 
 def warnings(theory: Theory, survey: Survey, used: Collection[str]) -> list[str]:
-    """`used` has every identifier that the source refers to."""
+    return list(map(str, remarks(theory, survey, used)))
+
+
+def remarks(theory: Theory, survey: Survey, used: Collection[str]) -> list[Remark]:
+    """The warnings with their places. `used` has every identifier that the source refers to."""
     kinds = (
         _mute_receipts(theory, survey),
         _faults(survey),
+        _squared_counts(theory),
         (Remark(f"no redex can satisfy the key {key.name}", key.place) for key in unsatisfiable(theory)),
         _Traffic(theory, survey).remarks(),
         (
@@ -46,13 +52,58 @@ def warnings(theory: Theory, survey: Survey, used: Collection[str]) -> list[str]
             if name not in used
         ),
     )
-    found: list[str] = []
+    found: list[Remark] = []
     for kind in kinds:
-        remarks = list(dict.fromkeys(kind))
-        found += map(str, remarks[:_MOST_OF_A_KIND])
-        if len(remarks) > _MOST_OF_A_KIND:
-            found[-1] += f" (and {len(remarks) - _MOST_OF_A_KIND:,} more warnings of this kind)"
+        distinct = list(dict.fromkeys(kind))
+        found += distinct[:_MOST_OF_A_KIND]
+        if (more := len(distinct) - _MOST_OF_A_KIND) > 0:
+            found[-1] = Remark(
+                f"{found[-1].message} (and {more:,} more warnings of this kind)", found[-1].place
+            )
     return found
+
+
+def _squared_counts(theory: Theory) -> Iterator[Remark]:
+    """A rate is for each redex, so `k * count(a)` on a key that takes from `a` counts its messages twice."""
+    for key in theory.keys:
+        assert key.formula
+        # With a value for each index, a key's channel and the count of it are one formula.
+        values: Env = {index: Name(index.text) for index in key.indices}
+        reactants = [substitute(channel, values) for channel in _reactants(key.formula)]
+        counts = Counter[Probe]()
+        for factor, power in () if key.is_instant else _factors(key.price, 1):
+            if type(factor) is Probe and factor.kind == "count":
+                counts[factor] += power
+        for probe, power in counts.items():
+            try:
+                is_reactant = evaluate(probe.args[0], values) in reactants
+            except RhoError:  # it computes with an index, so it is another channel
+                continue
+            if is_reactant and power > 0:
+                message = (
+                    f"the rate of {key.name} multiplies by {brief(probe)}, which counts its own reactant. "
+                    "Each message already has a redex at that rate, so the count is squared"
+                )
+                yield Remark(message, probe.place or key.place)
+
+
+def _reactants(formula: Formula) -> list[Formula]:
+    """The namespaces that a key's redexes take their messages from."""
+    if type(formula) is Comm:
+        return list(formula.channels)
+    if type(formula) is Out:
+        return [formula.channel]
+    is_positive = type(formula) in (And, Separation)
+    return [channel for child in formula.children() if is_positive for channel in _reactants(child)]
+
+
+def _factors(term: Term, power: int) -> Iterator[tuple[Term, int]]:
+    """The factors of a product, each with 1, and the readings in its divisors, each with -1."""
+    if type(term) is Op and term.name in ("*", "/"):
+        yield from _factors(term.args[0], power)
+        yield from _factors(term.args[1], power if term.name == "*" else -power)
+    else:
+        yield from [(term, 1)] if power > 0 else [(probe, -1) for probe in probes(term)]
 
 
 def _faults(survey: Survey) -> Iterator[Remark]:
@@ -98,7 +149,7 @@ def _may_be_claimed(arm: Arm, theory: Theory, survey: Survey, sizes: set[tuple[i
         for key in theory.rivals([bind.channel for bind in binds]):
             assert key.formula
             least, most = key.formula.sizes()
-            if least <= parts <= most and (not _reads_only_channels(key.formula) or key.bindings(redex)):
+            if least <= parts <= most and (not reads_only_channels(key.formula) or key.bindings(redex)):
                 return True
     if known.groups <= _GROUPS_TRIED:
         return False
@@ -106,9 +157,9 @@ def _may_be_claimed(arm: Arm, theory: Theory, survey: Survey, sizes: set[tuple[i
     return any(key.formula and key.formula.sizes()[1] in (parts, inf) for key in rivals)
 
 
-def _reads_only_channels(formula: Formula) -> bool:
+def reads_only_channels(formula: Formula) -> bool:
     if type(formula) in (And, Or, Not):
-        return all(map(_reads_only_channels, formula.children()))
+        return all(map(reads_only_channels, formula.children()))
     return type(formula) is Comm and formula.values is None
 
 
