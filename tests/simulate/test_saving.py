@@ -10,6 +10,7 @@ from simulate.stepped_models import MODELS, PAIR, fingerprint, model
 
 import rhocalc
 from rhocalc import RhoError
+from rhocalc.calculus.terms import minted
 from rhocalc.simulate.run.experiment import experiment
 from rhocalc.simulate.storage.saved_states import load, save
 
@@ -100,6 +101,69 @@ def test_a_param_may_not_move_what_the_state_replaces(folder):
         rhocalc.parse(text, w0=2).start().load(folder / "four.json")
     with pytest.raises(RhoError, match="4 messages on b, above this model's capacity of 3"):
         rhocalc.parse(text, room=3).start().load(folder / "four.json")
+
+
+DEFINED = """channel a; def Speed() = { Base() } def Base() = { 1 } def Seen() = { count(a) }
+  key k = comm(a) { rate Speed(); } default { rate 0; } observe n = Seen(); a!!() | for (_ <= a) { Nil }"""
+
+
+def test_a_def_may_differ_only_if_neither_the_theory_nor_the_process_uses_it(folder):
+    rhocalc.parse(DEFINED).start(0).save(path := folder / "defined.json")
+    load(path, rhocalc.parse(DEFINED.replace("count(a)", "2").replace("{ 1 }", "{1 /* } */}")).program)
+    with pytest.raises(RhoError, match="the def Base differs"):
+        load(path, rhocalc.parse(DEFINED.replace("{ 1 }", "{ 1000 }")).program)
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("weight w = p; at 0.5 { w := w + 1; }", "the starting value of w"),
+        ("def Start() = { exp(p) } weight w = Start(); observe W = w;", "the starting value of w"),
+        ("channel a; at 0.5 { add p of a!(); }", "in the past"),
+        ("channel a; at each t in [0.5, 2] { add p of a!(); }", None),
+        ("weight w = p; observe W = w;", None),
+    ],
+)
+def test_a_changed_param_takes_effect_or_is_refused(text, why, folder):
+    first, second = (rhocalc.parse(f"param p; {text} Nil", p=p).start(0) for p in (1, 5))
+    first.advance(1), first.save(path := folder / "param.json")
+    if why:
+        with pytest.raises(RhoError, match=f"saved with p = 1.*{why}"):
+            second.load(path)
+    else:
+        second.load(path), second.advance(3)
+        assert second.value("w" if "weight" in text else "count(a) - 1") == 5
+
+
+def test_a_name_made_in_a_run_may_index_a_saved_entry(folder):
+    program = rhocalc.parse("channel fresh_0; weight w[n] = 1; trace x[n] decay 1; Nil").program
+    rhocalc.Model(program).start(0).save(path := folder / "minted.json")
+    first, name = load(path, program), minted(0)
+    entries = {"weights": {("w", name): (2.5, 2)}, "traces": {("x", (name, 1)): (3.0, 0.0)}}
+    save(path, program, first._replace(configuration=first.configuration._replace(minted=1, **entries)))
+    found = load(path, program).configuration
+    assert {"weights": found.weights, "traces": found.traces} == entries
+
+
+def test_saving_spares_the_model_and_its_imports(tmp_path):
+    (tmp_path / "m.rho").write_text('import "rules.rho"; a!()')
+    (tmp_path / "rules.rho").write_text("channel a;")
+    for name in ("m.rho", "rules.rho"):
+        with pytest.raises(RhoError, match="would overwrite the input"):
+            rhocalc.load(tmp_path / "m.rho").start().save(tmp_path / name)
+    assert (tmp_path / "rules.rho").read_text() == "channel a;"
+
+
+@pytest.mark.parametrize("path", sorted((SAVED / "0.2.0").glob("*.json")), ids=lambda path: path.stem)
+def test_a_state_of_a_shipped_theory_from_release_0_2_opens(path):
+    fields = json.loads(path.read_text("utf-8"))
+    own = path.with_suffix(".rho")
+    stepper = (rhocalc.load(own, a_plus=0) if own.exists() else rhocalc.load(path.stem)).start()
+    stepper.load(path)
+    assert (stepper.time, stepper.events) == (fields["time"], fields["events"])
+    assert sum(stepper.term.counts.values()) == sum(count for count, _ in fields["species"])
+    assert all(stepper.weights[f"{w}{at or ''}"] == pytest.approx(v) for w, at, v, _ in fields["weights"])
+    assert stepper.step().events == 1
 
 
 def test_an_edited_graph_file_is_another_model(tmp_path):

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -20,10 +19,10 @@ from rhocalc.engine.network.network import Configuration
 from rhocalc.engine.network.species import inside, prints
 from rhocalc.engine.network.tables import LARGEST_LATTICE, Address, is_private
 from rhocalc.errors import RhoError
-from rhocalc.files import replacing
+from rhocalc.files import FilePath, replacing
 from rhocalc.simulate.run.trajectory import Checkpoint, Collection
-from rhocalc.simulate.storage.fingerprint import FIRST_TERM, Fingerprint, fingerprint, keeps_order
-from rhocalc.simulate.storage.term_text import Spelling
+from rhocalc.simulate.storage.fingerprint import FIRST_TERM, Fingerprint, Identity, keeps_order
+from rhocalc.simulate.storage.term_text import TermText
 from rhocalc.syntax.elaboration.scope import CONSTANT, OBSERVABLE, PROCESS
 from rhocalc.syntax.elaboration.terms import PRINTERS
 from rhocalc.syntax.program import Program
@@ -56,6 +55,7 @@ _INDICES = [lambda index: type(index) is int or _text(index)]
 _LAYOUT: dict[str, Any] = {
     "source": _text,
     "declarations": {str: _text},
+    "defs": {str: _text},
     "start": {str: _text},
     "params": {str: _text},
     "time": _time,
@@ -74,9 +74,10 @@ _LAYOUT: dict[str, Any] = {
     "fired": {str: _COUNT},
     "collection": (_whole(1, 2**53), _COUNT, _COUNT),
 }
+_OPTIONAL: dict[str, Any] = {"scale": None, "defs": {}}  # with what a file of an earlier release means
 
 
-def save(path: str | os.PathLike[str], program: Program, checkpoint: Checkpoint) -> None:
+def save(path: FilePath, program: Program, checkpoint: Checkpoint) -> None:
     with limits.nesting(), limits.bulk():
         fields = {"format": FORMAT, "version": VERSION, **_encoded(program, checkpoint)}
     lines = []
@@ -88,23 +89,28 @@ def save(path: str | os.PathLike[str], program: Program, checkpoint: Checkpoint)
         scratch.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
-def load(path: str | os.PathLike[str], program: Program) -> Checkpoint:
+def load(path: FilePath, program: Program) -> Checkpoint:
     """The state in a file. It must be of this model, give or take params, observables and `at`s."""
     fields = _fields(Path(path))
     with limits.nesting(), limits.bulk():
-        spelling = Spelling(program)
-        here, known = _identity(program, spelling)
-        if "scale" not in fields and keeps_order(tuple(parts(program.term))):
-            fields["start"][FIRST_TERM] = here.start[FIRST_TERM]  # 0.1.0 took its digest in another order
-        if objection := here.objection(Fingerprint(*(fields[name] for name in Fingerprint._fields))):
-            raise RhoError("model", f"{path} was saved from a different model: {objection}")
+        names = TermText(program)
+        identity, known = _identity(program, names)
+        here, saved = identity.fingerprint, Fingerprint(*(fields[name] for name in Fingerprint._fields))
+        if fields["scale"] is None and keeps_order(tuple(parts(program.term))):
+            saved.start[FIRST_TERM] = here.start[FIRST_TERM]  # 0.1.0 took its digest in another order
+        if difference := identity.difference(saved):
+            raise RhoError("model", f"{path} was saved from a different model: {difference}")
         try:
-            configuration = _Decoder(program.theory, spelling, known).configuration(fields)
+            configuration = _Decoder(program.theory, names, known).configuration(fields)
         except RhoError as error:
             raise _damaged(path, error.message) from None
+    pending = [what for _, _, what in configuration.timers if type(what) is Intervention]
+    if hidden := identity.hidden_param(saved, {address[0] for address in configuration.weights}, pending):
+        raise RhoError("model", f"{path} cannot be resumed: {hidden}")
     _check_capacities(path, program.theory, configuration)
-    # The wait was drawn at the old rates. It has no memory, so under other params it is drawn afresh.
-    due = fields["next_event"] if here.params == fields["params"] else None
+    # The wait was drawn at the old rates. It has no memory, so at other rates it is drawn afresh.
+    same_rates = (here.params, here.declarations) == (saved.params, saved.declarations)
+    due = fields["next_event"] if same_rates else None
     collection = Collection(*fields["collection"])
     return Checkpoint(configuration, fields["events"], math.nan if due is None else due, collection)
 
@@ -113,16 +119,16 @@ def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
 
 
-def _identity(program: Program, spelling: Spelling) -> tuple[Fingerprint, dict[str, Term]]:
-    """With the parts of the first term by their text, which then need no parsing and keep their places."""
-    texts = [(spelling.write(part), part, count) for part, count in parts(program.term).items()]
+def _identity(program: Program, names: TermText) -> tuple[Identity, dict[str, Term]]:
+    """Also gives the first term's receipts by their text. Those need no parsing, and keep their places."""
+    texts = [(names.write(part), part, count) for part, count in parts(program.term).items()]
     known = {text: part for text, part, _ in texts if type(part) is Receipt}
-    return fingerprint(program, [f"{count} {text}" for text, _, count in texts]), known
+    return Identity(program, [f"{count} {text}" for text, _, count in texts]), known
 
 
 def _encoded(program: Program, checkpoint: Checkpoint) -> dict[str, Any]:
-    saved, spelling = checkpoint.configuration, Spelling(program)
-    write = spelling.write
+    saved, names = checkpoint.configuration, TermText(program)
+    write = names.write
 
     def entries(table: dict[Address, Any]) -> list[tuple[Any, ...]]:
         return [
@@ -134,7 +140,7 @@ def _encoded(program: Program, checkpoint: Checkpoint) -> dict[str, Any]:
     done = interventions[: len(interventions) - sum(type(t[2]) is Intervention for t in saved.timers)]
     horizon = max([saved.time, *(event.time for event in done[-1:])])
     return {
-        **_identity(program, spelling)[0]._asdict(),
+        **_identity(program, names)[0].fingerprint._asdict(),
         "time": saved.time,
         "events": checkpoint.events,
         "next_event": checkpoint.due if math.isfinite(checkpoint.due) else None,
@@ -150,15 +156,14 @@ def _encoded(program: Program, checkpoint: Checkpoint) -> dict[str, Any]:
         "interventions": (horizon, sum(event.time == horizon for event in done)),
         "fired": {write(Probe("fired", k, ()) if type(k) is str else k): n for k, n in saved.fired.items()},
         "names": {
-            word: name.uri or int(name.text.removeprefix("fresh_"))
-            for word, name in spelling.strangers.items()
+            word: name.uri or int(name.text.removeprefix("fresh_")) for word, name in names.undeclared.items()
         },
         "minted": saved.minted,
         "collection": checkpoint.collection,
     }
 
 
-def _damaged(path: str | os.PathLike[str], why: str) -> RhoError:
+def _damaged(path: FilePath, why: str) -> RhoError:
     return RhoError("io", f"{path} is damaged: {why}")
 
 
@@ -176,9 +181,9 @@ def _fields(path: Path) -> dict[str, Any]:
         version = shortened(ascii(fields.get("version")), 20)
         raise RhoError("io", f"{path} has format version {version}, and this rhocalc reads version {VERSION}")
     for name, shape in _LAYOUT.items():
-        if not (_fits(fields[name], shape) if name in fields else name == "scale"):
+        if not (_fits(fields[name], shape) if name in fields else name in _OPTIONAL):
             raise _damaged(path, f'"{name}" is {"malformed" if name in fields else "missing"}')
-    return fields
+    return _OPTIONAL | fields
 
 
 def _fits(value: Any, shape: Any) -> bool:
@@ -199,20 +204,18 @@ def _require(condition: object, otherwise: str) -> None:
 class _Decoder:
     """The kernel trusts what it is given, so all that a file says is checked here."""
 
-    def __init__(self, theory: Theory, spelling: Spelling, known: dict[str, Term]) -> None:
+    def __init__(self, theory: Theory, names: TermText, known: dict[str, Term]) -> None:
         self.theory = theory
-        self.spelling = spelling
+        self.names = names
         self.known = known
 
     def configuration(self, fields: dict[str, Any]) -> Configuration:
         for word, origin in fields["names"].items():
-            self.spelling.meanings[word] = Name(word, origin) if _text(origin) else minted(origin)
+            self.names.meanings[word] = Name(word, origin) if _text(origin) else minted(origin)
         now = float(fields["time"])
         species = [(self._species(text), count) for count, text in fields["species"]]
         _require(len(dict(species)) == len(species), "a species is listed twice")
-        timers = [
-            (float(due), n, self.spelling.read(text, PROCESS, "")) for due, n, text in fields["delayed"]
-        ]
+        timers = [(float(due), n, self.names.read(text, PROCESS, "")) for due, n, text in fields["delayed"]]
         coming = [fields["next_event"], fields["interventions"][0], *(due for due, _, _ in timers)]
         _require(all(time is None or time >= now for time in coming), "something is due in the past")
         _require(all(row[3] <= now for row in fields["traces"]), "a trace was written in the future")
@@ -227,11 +230,11 @@ class _Decoder:
             fired={self._counter(text): count for text, count in fields["fired"].items()},
             time=now,
             random=tuple(fields["generator"]),
-            scale=2.0 ** fields["scale"] if "scale" in fields else FIRST_SCALE,
+            scale=FIRST_SCALE if fields["scale"] is None else 2.0 ** fields["scale"],
         )
 
     def _species(self, text: str) -> Term:
-        term = self.known.get(text) or self.spelling.read(text, PROCESS, "")
+        term = self.known.get(text) or self.names.read(text, PROCESS, "")
         if type(term) is New:
             names, body = term.opened()
             term = New(frozenset(names), body)
@@ -245,25 +248,25 @@ class _Decoder:
             table = self.theory.tables.get(name)
             fits = table and table.is_trace == is_trace and len(table.indices) == len(indices)
             _require(fits, f"the model has no {name[:60]!a} with {len(indices)} indices")
-            terms = [i if type(i) is int else self.spelling.read(i, CONSTANT, "") for i in indices]
+            terms = [i if type(i) is int else self.names.read(i, CONSTANT, "") for i in indices]
             entries[name, *terms] = float(value), extra
         return entries
 
     def _counter(self, text: str) -> Probe | str:
-        probe = self.spelling.read(text, OBSERVABLE, "")
+        probe = self.names.read(text, OBSERVABLE, "")
         _require(type(probe) is Probe and probe.kind == "fired", f"{text[:60]!a} is not a count of events")
         counter: Probe | str = probe if probe.args else probe.subject
         return counter
 
     def _pending(self, horizon: float, done: int) -> list[tuple[float, int, Term | Intervention]]:
-        """The model's own `at`s from the horizon on, but for the first few that fall exactly on it."""
+        """The model's `at`s from the horizon on, except the first `done` of those that fall exactly on it."""
         events = self.theory.interventions
         first = sum(event.time < horizon for event in events)
         first += min(done, sum(event.time == horizon for event in events))
         return [(events[n].time, FIRST_AT + n * AT_SPACING, events[n]) for n in range(first, len(events))]
 
 
-def _check_capacities(path: str | os.PathLike[str], theory: Theory, saved: Configuration) -> None:
+def _check_capacities(path: FilePath, theory: Theory, saved: Configuration) -> None:
     held: Counter[Term] = Counter()
     for species, count in saved.species if theory.capacities else ():
         for part, n in inside(species).items():

@@ -11,8 +11,8 @@ from rhocalc.syntax.elaboration.scope import Declared, Reading
 from rhocalc.syntax.program import Program
 
 
-class Spelling:
-    """One identifier for each name and each graph. Several may share a text, and many have no declaration."""
+class TermText:
+    """Gives each name and each graph an identifier of its own, since several may print alike."""
 
     def __init__(self, program: Program) -> None:
         declared = program.scope.globals
@@ -24,15 +24,15 @@ class Spelling:
         self.words: dict[Name | Graph, str] = {
             m: word for word, m in self.meanings.items() if type(m) is Name
         }
-        self.strangers: dict[str, Name] = {}  # the names that the model's text does not hold
+        self.undeclared: dict[str, Name] = {}  # the names that the model's text does not hold
         macros = [macro.get() for macro in program.scope.macros.values()]
         ats = [event.block.update for event in program.theory.interventions]
         for part in subterms((program.term, *macros, *{id(at): at for at in ats}.values())):
             if isinstance(part, Name | Graph) and part not in self.words:
-                self._christen(part)
+                self._assign(part)
         self._reader = program._replace(scope=evolve(program.scope, globals=self.meanings, observables={}))
 
-    def _christen(self, constant: Name | Graph) -> str:
+    def _assign(self, constant: Name | Graph) -> str:
         word = stem = constant.text if type(constant) is Name else "graph_"
         suffix = 1
         while word in self.meanings:
@@ -43,7 +43,7 @@ class Spelling:
 
     def word(self, name: Name) -> str:
         if name not in self.words:
-            self.strangers[self._christen(name)] = name
+            self.undeclared[self._assign(name)] = name
         return self.words[name]
 
     def write(self, term: Term) -> str:
@@ -58,19 +58,19 @@ class Spelling:
 
 
 class _Printer(Printer):
-    def __init__(self, spelling: Spelling, taken: set[str]) -> None:
+    def __init__(self, text: TermText, taken: set[str]) -> None:
         super().__init__(taken=taken)
-        self.spelling = spelling
+        self.text = text
 
     def identifier(self, name: Name | Symbol) -> str:
         if not isinstance(name, Name):
             return super().identifier(name)
-        word = self.spelling.word(name)
+        word = self.text.word(name)
         self.constants.add(word)
         return word
 
     def term(self, term: Term, wanted: int = PROCESS) -> str:
-        if type(term) is Graph and term in self.spelling.words:
-            self.constants.add(self.spelling.words[term])
-            return self.spelling.words[term]
+        if type(term) is Graph and term in self.text.words:
+            self.constants.add(self.text.words[term])
+            return self.text.words[term]
         return super().term(term, wanted)
