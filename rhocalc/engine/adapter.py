@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import compress, count
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 lazy import numpy as np
 lazy from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.terms import Term, truth
 from rhocalc.calculus.values import as_float, number
 from rhocalc.engine.codegen.arithmetic import decayed
-from rhocalc.engine.interface import Address, Engine, Family, Inspection, Reactant, Shape
+from rhocalc.engine.interface import Address, Engine, Entries, Family, Inspection, Reactant, Shape
 from rhocalc.engine.kernels.machine import AT_MOST, FIRST_KEY, STATE_ARRAYS, Machine
 from rhocalc.engine.kernels.pools import current
 from rhocalc.engine.network.breakdown import factors, multiplicity
@@ -27,6 +28,9 @@ from rhocalc.theory.theory import Theory
 
 _SCALARS = [name for name in Machine.scalars if name != "routine"]  # each machine has its own
 _SHORT = 64  # a patch keeps an array of this length whole
+
+# Where some entries are: the dict of entries that this holds for, and its size then; their cells, or -1.
+_LOCATED: WeakKeyDictionary[Entries, tuple[dict[Address, int], int, Any]] = WeakKeyDictionary()
 
 
 def adapt(net: Network | Engine) -> Engine:
@@ -120,9 +124,9 @@ class NetworkEngine:
         for reaction in net.readers(cell):
             net.outdate(reaction)
 
-    def add(self, process: Term) -> None:
+    def add(self, process: Term, at: float) -> None:
         self.net.own()
-        self.net.schedule(self.machine.time, self.machine.sequence, process)
+        self.net.schedule(at, self.machine.sequence, process)
 
     def families(self, blocked: bool) -> Iterator[Family]:
         net = self.net
@@ -201,6 +205,38 @@ class NetworkEngine:
         # A trace that is written with the value that it was last given changes only its second cell.
         near = [c - 1 if meaning[c] is None and _is_trace(net, c - 1) else c for c in cells]
         return counts, [*dict.fromkeys(meaning[c] for c in near if net.entries.get(meaning[c]) == c)]
+
+    # ---- Whole tables
+
+    def read_all(self, entries: Entries) -> NDArray[np.float64]:
+        cells = self._cells(entries)
+        values: NDArray[np.float64] = np.frombuffer(self.machine.value)[cells]
+        is_trace = self.theory.tables[entries.table].is_trace
+        for row in range(len(cells)) if is_trace else np.flatnonzero(cells < 0):
+            values[row] = self._level((entries.table, *entries.indices[row].tolist()))
+        return values
+
+    def write_all(self, entries: Entries, values: NDArray[np.float64]) -> None:
+        net, m, cells = self.net, self.machine, self._cells(entries)
+        if self.theory.tables[entries.table].is_trace or (cells < 0).any():
+            for address, value in zip(entries, values.tolist(), strict=True):
+                self.write(address, value)
+            return
+        if np.frombuffer(m.lattice)[cells].any():
+            net.own()
+            np.frombuffer(m.lattice)[cells] = 0
+        np.frombuffer(m.value)[cells] = values
+        m.settled = m.stales = (
+            0  # the kernel prices every reaction again sooner than Python finds the readers
+        )
+
+    def _cells(self, entries: Entries) -> NDArray[np.intp]:
+        known = self.net.entries
+        within, size, cells = _LOCATED.get(entries, (None, 0, None))
+        if within is not known or size != len(known):
+            cells = np.fromiter((known.get(address, -1) for address in entries), np.intp)
+            _LOCATED[entries] = known, len(known), cells
+        return np.asarray(cells)
 
 
 class _Patch(NamedTuple):

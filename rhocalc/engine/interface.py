@@ -12,6 +12,10 @@ interface decoded, and cells never cross it. `engine.adapter.adapt(run.net)` giv
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
+from attrs import frozen
+lazy import numpy as np
+lazy from numpy.typing import NDArray
+
 from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import brief, indexed
 from rhocalc.calculus.processes import Send, parallel
@@ -138,8 +142,8 @@ class Engine(Protocol):
     def write(self, address: Address, value: Term) -> None:
         """Set a weight or a trace to a real number. Call the run's `changed` afterwards."""
 
-    def add(self, process: Term) -> None:
-        """Have a closed process arrive now, as from an `after`. Call the run's `changed` afterwards."""
+    def add(self, process: Term, at: float) -> None:
+        """Have a closed process arrive, as from an `after`. Call the run's `changed` afterwards."""
 
     def families(self, blocked: bool) -> Iterator[Family]:
         """The redexes that can fire, or those that cannot, in an order that follows from the path alone."""
@@ -176,3 +180,24 @@ class Incremental(Protocol):
 
     def differences(self, other: Self) -> tuple[dict[Term, tuple[int, int]], Iterable[Address]] | None:
         """The counts (there, here) that differ and the entries that do, if those are quick to find."""
+
+
+@frozen(eq=False)
+class Entries:
+    """Distinct entries of one table. An engine may remember where they are, by this object's identity."""
+
+    table: str
+    indices: NDArray[np.int64]  # a row for each entry
+
+    def __iter__(self) -> Iterator[Address]:
+        return ((self.table, *row) for row in self.indices.tolist())
+
+
+@runtime_checkable
+class Bulk(Protocol):
+    """An engine may offer this too. Otherwise, tables are read and written an entry at a time."""
+
+    def read_all(self, entries: Entries) -> NDArray[np.float64]: ...
+
+    def write_all(self, entries: Entries, values: NDArray[np.float64]) -> None:
+        """Like `write` with a float for each entry."""

@@ -7,8 +7,9 @@ from rhocalc.calculus.processes import New, Send, parts
 from rhocalc.calculus.terms import STATE, Term, evaluate, truth
 from rhocalc.calculus.values import Undefined, ascending, boolean, number
 from rhocalc.engine.interface import Address, Engine
-from rhocalc.engine.network.species import inside, opened
+from rhocalc.engine.network.species import inside
 from rhocalc.errors import RhoError
+from rhocalc.logic import whole_term
 
 
 def value_of(engine: Engine, term: Term) -> Term:
@@ -47,7 +48,7 @@ def reading(engine: Engine, probe: Probe) -> Term:
             under = (one for one in engine.families(False) if one.key.comes_under(probe, one.indices))
             return number(float(sum(family.propensity for family in under)))
         case "holds":
-            return truth(probe.args[0].holds(opened(engine.counts(), probe.args[0])))
+            return truth(whole_term.satisfies(engine.counts(), probe.args[0]))
         case "fired":
             if engine.read(Probe("fired", probe.subject, ())):
                 advice = f"observe it in the model, or watch it before {probe.subject} first fires"

@@ -326,3 +326,22 @@ def test_a_notebook_sees_text_as_text():
     for shown in (stepper, stepper.term, stepper.redexes(), stepper.why(1), stepper.find("count(a) == 0")):
         assert "&lt;b&gt;[red]" in shown._repr_html_() and "<b>" not in shown._repr_html_()
         assert "<b>[red]" in repr(shown)
+
+
+def test_terms_are_equal_when_they_are_congruent():
+    stepper = rhocalc.parse("channel a; a!(1) | new x in { a!(*x) } | for (_ <- a) { Nil }").start(0)
+    before = stepper.term
+    assert before == stepper.term and len({before, stepper.term}) == 1
+    stepper.step()
+    assert before != stepper.term
+    stepper.back()
+    assert before == stepper.term
+
+
+def test_two_private_names_never_print_alike():
+    stepper = rhocalc.parse("""channel a, x; key k[n] = comm(a, n) { rate 1; } default { rate 0; }
+        2 of new x in { a!(*x) } | new x in { a!(*x) | x!() } | a!(*x) | for (_ <- a) { Nil }""").start(0)
+    assert len(set(stepper.value("payloads(a)"))) == 4
+    redexes = list(stepper.redexes())
+    assert len({redex.messages for redex in redexes}) == len({redex.label for redex in redexes}) == 3
+    assert all(redex.messages == (f"a!({redex.indices[0]})",) for redex in redexes)

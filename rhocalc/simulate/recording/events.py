@@ -2,8 +2,8 @@
 
 import json
 from array import array
-from collections.abc import Callable, Collection, Hashable, Iterable
-from functools import cache, lru_cache
+from collections.abc import Callable, Hashable, Iterable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from rhocalc.theory.theory import Theory
 type Times = NDArray[np.float64]
 type Numbers = NDArray[np.int32]
 
-SPIKE_KEYS = frozenset(["fire", "evoke", "spike"])
+SPIKE_KEYS = frozenset(["fire", "evoke", "spike", "force"])
 NO_INDEX = -1  # in an array of indices, where a key has no whole number
 _LONGEST_TEXT = 200
 
@@ -107,29 +107,46 @@ def _plain(indices: Iterable[Term]) -> list[Any]:
     return [None if type(index) is Subset else to_python(index) for index in indices]
 
 
+class KeyEvents(NamedTuple):
+    """The events of one key, in order."""
+
+    times: Times
+    indices: NDArray[np.int64]  # a row for each event, and a column for each index of the key
+
+
 class KeyCodes:
     """Gives each event of the chosen keys a code for its key and indices, and every other event -1."""
 
-    def __init__(self, keys: Collection[str]) -> None:
-        self.kinds: list[tuple[str, tuple[Term, ...]]] = []  # by code
+    def __init__(self, theory: Theory, keys: str | Iterable[str]) -> None:
+        self.keys = chosen_keys(theory, keys)
+        self.kinds: dict[tuple[str, tuple[Term, ...]], int] = {}  # in the order of their codes
+        self.of = PerEvent(self._code)
+        self._width = max([1, *self.keys.values()])
+        self._rows = array("q")  # for each code: its key's position, then its indices
 
-        @cache
-        def code(key: str, indices: tuple[Term, ...]) -> int:
-            self.kinds.append((key, indices))
-            return len(self.kinds) - 1
+    def _code(self, shape: Shape) -> int:
+        name, indices = kind = shape.key.name, shape.indices
+        if name not in self.keys:
+            return -1
+        if kind not in self.kinds:
+            self.kinds[kind] = len(self.kinds)
+            row = [index if type(index) is int and abs(index) < 2**63 else NO_INDEX for index in indices]
+            self._rows.extend([[*self.keys].index(name), *row, *[NO_INDEX] * (self._width - len(row))])
+        return self.kinds[kind]
 
-        self.of = PerEvent(
-            lambda shape: code(shape.key.name, shape.indices) if shape.key.name in keys else -1
-        )
+    def _table(self, codes: Numbers) -> NDArray[np.int64]:
+        return np.frombuffer(self._rows, np.int64).reshape(-1, 1 + self._width)[codes]
 
-    def indices(self, codes: Numbers, width: int) -> NDArray[np.int64]:
-        """A row of `width` whole numbers for each code."""
-        distinct, positions = np.unique(codes, return_inverse=True)
-        table = np.full((len(distinct), width), NO_INDEX, np.int64)
-        for row, code in zip(table, distinct.tolist(), strict=True):
-            indices = self.kinds[code][1]
-            row[: len(indices)] = [i if type(i) is int and abs(i) < 2**63 else NO_INDEX for i in indices]
-        return table[positions]
+    def indices(self, codes: Numbers) -> NDArray[np.int64]:
+        """A row for each code, with as many columns as the widest key has indices."""
+        return self._table(codes)[:, 1:]
+
+    def by_key(self, times: Times, codes: Numbers) -> dict[str, KeyEvents]:
+        table, found = self._table(codes), {}
+        for position, (name, width) in enumerate(self.keys.items()):
+            own = table[:, 0] == position
+            found[name] = KeyEvents(times[own], table[own, 1 : 1 + width])
+        return found
 
 
 class _Gathered:
@@ -183,8 +200,7 @@ class KeyEventTable(_Gathered):
     """The events of chosen keys, with their indices as whole numbers. The first index names the neuron."""
 
     def __init__(self, start: Any, keys: str | Iterable[str]) -> None:
-        self._keys = chosen_keys(adapt(start).theory, keys)
-        self._kinds = KeyCodes(self._keys)
+        self._kinds = KeyCodes(adapt(start).theory, keys)
         super().__init__(self._kinds.of)
 
     def coords(self) -> dict[str, Any]:
@@ -194,8 +210,8 @@ class KeyEventTable(_Gathered):
             "indices": [compact_json(indices) if indices else "" for _, indices in kinds],
             "neuron": [str(indices[0]) if indices else key for key, indices in kinds],
         }
-        index = self._kinds.indices(np.asarray(self._codes), max([1, *self._keys.values()]))
-        coords = self._coords(texts, SPIKE_KEYS.issuperset(self._keys))
+        index = self._kinds.indices(np.asarray(self._codes))
+        coords = self._coords(texts, SPIKE_KEYS.issuperset(self._kinds.keys))
         return coords | {"event_index": (("event", "event_position"), index)}
 
 

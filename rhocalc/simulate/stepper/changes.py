@@ -10,6 +10,7 @@ from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import Term, Var, is_closed
 from rhocalc.engine.interface import Address, Engine, Incremental
 from rhocalc.engine.readings import level
+from rhocalc.simulate.recording.events import KeyEvents
 from rhocalc.simulate.stepper.display import PAGE, Block, Shown, Table, figure, plural
 from rhocalc.syntax.python_values import to_python
 from rhocalc.theory.rates import is_op
@@ -23,6 +24,9 @@ _STOPS = {
 }
 _LINES = 200  # of printed output
 
+type Counts = dict[Term, tuple[int, int]]
+type Levels = dict[str, tuple[Term, Term]]
+
 
 class Firing(NamedTuple):
     time: float
@@ -34,27 +38,29 @@ class Firing(NamedTuple):
 class Change(Shown):
     """`term`, `supply`, `weights` and `traces` give the value before and after of each thing that differs.
 
+    They and `firings` are empty if the stepper has no undo.
     `stop` is until, steps, absorbed, interrupted, condition or bound, or empty when nothing ran.
     """
 
     time: float
     events: int  # that this move fired; negative for one that went back
-    term: dict[Term, tuple[int, int]]
-    supply: dict[Term, tuple[int, int]]
-    weights: dict[str, tuple[Term, Term]]
-    traces: dict[str, tuple[Term, Term]]  # those that were written
+    term: Counts
+    supply: Counts
+    weights: Levels
+    traces: Levels  # those that were written
     pending: int  # `after`s and `at`s
     stop: str = ""
     firings: list[Firing] = Factory(list)  # the last few
     output: list[str] = Factory(list)
-    watched: dict[str, Term] = Factory(dict)  # None where there is no value
+    watched: dict[str, Term | None] = Factory(dict)  # None where there is no value
+    recorded: dict[str, KeyEvents] = Factory(dict)  # by key
 
     def blocks(self) -> Iterator[Block]:
         if len(self.output) > _LINES:
             yield f"({plural(len(self.output) - _LINES, 'earlier line')} left out)"
         yield from self.output[-_LINES:]
         if self.events > len(self.firings):
-            yield f"{plural(self.events, 'event')}, ending with"
+            yield plural(self.events, "event") + ", ending with" * bool(self.firings)
         if self.firings:
             yield Table("rlw", (), [(figure(time), key, redex) for time, key, redex in self.firings])
         rows = [
@@ -96,26 +102,21 @@ def _rows(kind: str, changed: dict[Any, Any], text: Callable[[Any], str]) -> Ite
         yield kind * (position == 0), text(what), figure(before), "→", figure(after)
 
 
-def between(before: Engine, after: Engine, events: int) -> Change:
+def between(before: Engine, after: Engine) -> tuple[Counts, Counts, Levels, Levels]:
+    """The `term`, `supply`, `weights` and `traces` of a change."""
     found = after.differences(before) if isinstance(after, Incremental) else None  # type: ignore[arg-type]
     counts, addresses = found or _differences(before, after)
-    levels: dict[bool, dict[str, tuple[Term, Term]]] = {False: {}, True: {}}
+    levels: dict[bool, Levels] = {False: {}, True: {}}
     for address in addresses:
         pair = level(before, address), level(after, address)
         levels[after.theory.tables[address[0]].is_trace][indexed(address[0], address[1:])] = pair
     tokens = {species for species in counts if _is_token(after.theory, species)}
-    return Change(
-        time=after.machine.time,
-        events=events,
-        term={species: pair for species, pair in counts.items() if species not in tokens},
-        supply={species: pair for species, pair in counts.items() if species in tokens},
-        weights=levels[False],
-        traces=levels[True],
-        pending=after.machine.timers,
-    )
+    term = {species: pair for species, pair in counts.items() if species not in tokens}
+    supply = {species: pair for species, pair in counts.items() if species in tokens}
+    return term, supply, levels[False], levels[True]
 
 
-def _differences(before: Engine, after: Engine) -> tuple[dict[Term, tuple[int, int]], Iterable[Address]]:
+def _differences(before: Engine, after: Engine) -> tuple[Counts, Iterable[Address]]:
     old, new = before.configuration(), after.configuration()
     had, has = dict(old.species), dict(new.species)
     counts = {s: (had.get(s, 0), has.get(s, 0)) for s in had | has if had.get(s, 0) != has.get(s, 0)}

@@ -27,7 +27,9 @@ def explain(numbering: Numbering, number: int) -> Answer:
     else:
         where = "" if key.where is TRUE else f" where {brief(key.where, 200)}"
         rows.append(("because", f"it satisfies {brief(key.formula, 200)}{where}"))
-    if bindings := [f"{v.text} = {brief(x)}" for v, x in zip(key.indices, shape.indices, strict=True)]:
+    if bindings := [
+        f"{v.text} = {brief(x)}" for v, x in zip(key.indices, numbering.named(shape.indices), strict=True)
+    ]:
         rows.append(("bindings", ", ".join(bindings)))
     rows.append(
         ("rate", figure(redex.rate) + (", the mean over its groups" if wide else _rate(engine, shape)))

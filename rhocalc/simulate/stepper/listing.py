@@ -2,16 +2,17 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate, chain
 from typing import Any, NamedTuple, overload
 
 from rhocalc.calculus.expressions import Probe
-from rhocalc.calculus.printing import brief, shortened
+from rhocalc.calculus.printing import brief, indexed, shortened
 from rhocalc.engine.interface import Engine, Family, Handle, Inspection
 from rhocalc.errors import RhoError
 from rhocalc.simulate.stepper.display import Block, Shown, Table, figure, paged
+from rhocalc.simulate.stepper.private_names import PrivateNames
 from rhocalc.syntax.python_values import to_python
 
 _LONGEST = 100_000  # characters of a receipt or a message
@@ -43,8 +44,9 @@ class Redex(NamedTuple):
 class Numbering:
     """Numbers the families of a copy of the engine, only as far as needed and without listing them out."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, declared: Iterable[str]) -> None:
         self.engine = engine.copy()
+        self.named = PrivateNames(declared, self.engine.counts)
         self._unseen = chain(self.engine.families(blocked=False), self.engine.families(blocked=True))
         self._families: list[Family] = []
         self._firsts = [1]  # the number of each family's first redex, and the one after the last
@@ -79,13 +81,14 @@ class Numbering:
     def redex(self, number: int) -> Redex:
         found = self.inspect(number)
         shape = found.shape
+        indices, messages, group = self.named((shape.indices, shape.messages, shape.group or ()))
         return Redex(
             number,
             shape.key.name,
-            tuple(map(to_python, shape.indices)),
-            shape.label,
-            brief(shape.group, _LONGEST) if shape.group else "",
-            tuple(brief(message, _LONGEST) for message in shape.messages),
+            tuple(map(to_python, indices)),
+            indexed(shape.key.name, indices),
+            brief(group, _LONGEST) if group else "",
+            tuple(brief(message, _LONGEST) for message in messages),
             found.rate,
             found.multiplicity,
             found.geometry,

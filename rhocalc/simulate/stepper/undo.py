@@ -41,7 +41,6 @@ class Rewindable(SteeredRun):
 
     def __init__(self, start: Engine, key: tuple[int, int], listener: Listener) -> None:
         super().__init__(start.net, key, listener)
-        self.keep_log()
         self.catch_up()
         self.committed = self.snapshot()
 

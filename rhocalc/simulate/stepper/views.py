@@ -5,11 +5,8 @@ from typing import Any, Self
 
 from rhocalc.calculus.printing import brief, indexed, show
 from rhocalc.calculus.processes import Send, parallel
-from rhocalc.calculus.terms import Term
-from rhocalc.calculus.values import Undefined
 from rhocalc.engine.interface import Engine
-from rhocalc.engine.readings import level, value_of
-from rhocalc.errors import RhoError
+from rhocalc.engine.readings import level
 from rhocalc.simulate.stepper.display import PAGE, Answer, Block, Shown, Table, figure, paged, plural
 from rhocalc.simulate.stepper.history import History
 from rhocalc.syntax.python_values import to_python
@@ -124,11 +121,3 @@ def moves(history: History, page: int | None) -> Answer:
         *[f"{plural(history.forgotten, 'earlier move')} forgotten, to save memory"] * bool(history.forgotten),
         history=[{"move": move.what, "events": move.events, "time": move.time} for move in every],
     )
-
-
-def attempt(engine: Engine, term: Term, excused: type[RhoError] = Undefined) -> Term:
-    """A watched value, or None while it has none."""
-    try:
-        return value_of(engine, term)
-    except excused:
-        return None
