@@ -1,0 +1,1 @@
+"""rhocalc where it is written: the language server, highlighting, and the notebook magic."""
