@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Hashable
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,9 +11,12 @@ from rhocalc import limits
 from rhocalc.api.model import load
 from rhocalc.calculus.terms import Term
 from rhocalc.calculus.values import as_float, whole
-from rhocalc.engine.network.network import Network
+from rhocalc.engine.adapter import adapt, first_engine, look_ahead
+from rhocalc.engine.interface import Entries
+from rhocalc.engine.readings import levels
 from rhocalc.errors import RhoError, suggestion
-from rhocalc.simulate.run.trajectory import Listener, Run
+from rhocalc.simulate.run.steering import SteeredRun
+from rhocalc.simulate.run.trajectory import Listener
 from rhocalc.syntax.elaboration.scope import PROCESS
 
 MOST_CELLS = 2048  # the connections, each an entry of the weight map, are the square of this
@@ -38,17 +40,15 @@ class TemporalBinding:
         self._baseline, self._saturation = (
             as_float(program.read(name), f"the param {name}") for name in ("baseline", "saturation")
         )
+        self._all = range(self._size)
         self._codes: dict[Hashable, int] = {}
         self._excite = program.read("excite!(Nil)", PROCESS)
         self._see = [program.read(f"see!({code}, Nil)", PROCESS) for code in range(self.capacity)]
 
-        start = Network.start(program.theory, program.read("Ticks()", PROCESS))
-        with limits.bulk():  # once every tick is a known reaction, none has to leave the kernel
-            for message in (self._excite, *self._see):
-                start.resolve(start.arrival(message), arrival=True)
-        start.anticipate()
-        self._run = Run(start, (0, 0), Listener())
-        self._located: dict[tuple[str, Network], NDArray[np.intp]] = {}
+        start = first_engine(program.theory, program.read("Ticks()", PROCESS))
+        look_ahead(start, [self._excite, *self._see])  # so that no tick has to leave the kernel
+        self._run = SteeredRun(start.net, (0, 0), Listener())
+        self._entries: dict[tuple[str | range, ...], Entries] = {}
 
     def __repr__(self) -> str:
         return f"<TemporalBinding: {self._size} cells, {len(self._codes)} tokens, {self.ticks:,} ticks>"
@@ -76,7 +76,7 @@ class TemporalBinding:
         if after is None:
             flow = self.matrix @ (self.activations - self._baseline)
         else:
-            flow = self._saturation * self._read("C", 2, (slice(None), self.cells(after))).sum(axis=1)
+            flow = self._saturation * self._read("C", self._all, self._all[self.cells(after)]).sum(axis=1)
         scores = flow[: len(self._codes) * self._width].reshape(-1, self._width).mean(axis=1)
         ranked = sorted(zip(self._codes, scores.tolist(), strict=True), key=lambda pair: -pair[1])
         return {token: score for token, score in ranked if score > 0}
@@ -91,11 +91,11 @@ class TemporalBinding:
     @property
     def matrix(self) -> NDArray[np.float64]:
         """A copy of C, in which C[i, j] is the influence of cell j on cell i."""
-        return self._read("C", 2)
+        return self._read("C", self._all, self._all)
 
     @property
     def activations(self) -> NDArray[np.float64]:
-        return self._read("activation", 1)
+        return self._read("activation", self._all)
 
     @property
     def tokens(self) -> list[Hashable]:
@@ -109,21 +109,17 @@ class TemporalBinding:
 
     @property
     def ticks(self) -> int:
-        return self._run.sampler.events
+        return self._run.events
 
     def _tick(self, message: Term) -> None:
-        machine, before = self._run.net.machine, self.ticks
-        self._run.net.schedule(machine.time, machine.sequence, message)
+        before = self.ticks
+        adapt(self._run.net).add(message, self._run.time)
         self._run.advance(steps=1)
         if self.ticks == before:
             raise RhoError("runtime", f"no key of the theory fires on {message!r}")
 
-    def _read(self, table: str, rank: int, part: Any = ...) -> NDArray[np.float64]:
-        net = self._run.net
-        if (table, net) not in self._located:
-            net.own()
-            cells = [net.entry((table, *at)) for at in product(range(self._size), repeat=rank)]
-            self._located = {known: at for known, at in self._located.items() if known[1] is net}
-            self._located[table, net] = np.reshape(cells, (self._size,) * rank)
-        values: NDArray[np.float64] = np.frombuffer(net.machine.value)[self._located[table, net][part]]
-        return values
+    def _read(self, table: str, *axes: range) -> NDArray[np.float64]:
+        if (table, *axes) not in self._entries:
+            indices = np.stack(np.meshgrid(*map(np.array, axes), indexing="ij"), axis=-1)
+            self._entries[table, *axes] = Entries(table, indices.reshape(-1, len(axes)))
+        return levels(adapt(self._run.net), self._entries[table, *axes]).reshape([*map(len, axes)])

@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 lazy import numpy as np
 lazy from numpy.typing import NDArray
 
+from rhocalc import limits
 from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.terms import Term, truth
 from rhocalc.calculus.values import as_float, number
@@ -43,9 +44,12 @@ def first_engine(theory: Theory, term: Term) -> Engine:
     return NetworkEngine(Network.start(theory, term))
 
 
-def look_ahead(engine: Engine) -> None:
-    """Have an engine list the species and entries that may come later too, if it is one that can."""
+def look_ahead(engine: Engine, arrivals: Iterable[Term] = ()) -> None:
+    """Have a network work out the species and entries that may come later, given that these may arrive."""
     if isinstance(engine, NetworkEngine):
+        with limits.bulk():
+            for process in arrivals:
+                engine.net.resolve(engine.net.arrival(process), arrival=True)
         engine.net.anticipate()
 
 

@@ -143,7 +143,7 @@ class Engine(Protocol):
         """Set a weight or a trace to a real number. Call the run's `changed` afterwards."""
 
     def add(self, process: Term, at: float) -> None:
-        """Have a closed process arrive, as from an `after`. Call the run's `changed` afterwards."""
+        """Start a timer that brings a closed process, as an `after` does."""
 
     def families(self, blocked: bool) -> Iterator[Family]:
         """The redexes that can fire, or those that cannot, in an order that follows from the path alone."""

@@ -1,12 +1,15 @@
 """The value of any expression in one configuration, whether or not the engine follows what it reads."""
 
+lazy import numpy as np
+lazy from numpy.typing import NDArray
+
 from rhocalc import limits
 from rhocalc.calculus.expressions import Probe, probes
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.processes import New, Send, parts
 from rhocalc.calculus.terms import STATE, Term, evaluate, truth
 from rhocalc.calculus.values import Undefined, ascending, boolean, number
-from rhocalc.engine.interface import Address, Engine
+from rhocalc.engine.interface import Address, Bulk, Engine, Entries
 from rhocalc.engine.network.species import inside
 from rhocalc.errors import RhoError
 from rhocalc.logic import whole_term
@@ -36,6 +39,12 @@ def level(engine: Engine, address: Address) -> Term:
     """The value of a weight or a trace."""
     is_trace = engine.theory.tables[address[0]].is_trace
     return engine.read(Probe("trace" if is_trace else "weight", address[0], address[1:]))
+
+
+def levels(engine: Engine, entries: Entries) -> NDArray[np.float64]:
+    if isinstance(engine, Bulk):
+        return engine.read_all(entries)
+    return np.array([level(engine, address) for address in entries], float)
 
 
 def reading(engine: Engine, probe: Probe) -> Term:

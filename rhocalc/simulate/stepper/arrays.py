@@ -9,7 +9,7 @@ lazy from scipy import sparse
 
 from rhocalc.calculus.terms import Term
 from rhocalc.engine.interface import Bulk, Entries
-from rhocalc.engine.readings import level
+from rhocalc.engine.readings import levels
 from rhocalc.errors import RhoError, suggestion
 from rhocalc.simulate.stepper.changes import Change
 from rhocalc.simulate.stepper.moves import Moves
@@ -52,10 +52,7 @@ class TableView:
 
     def read(self) -> NDArray[np.float64]:
         """A copy of the present values, in the shape of the indices."""
-        engine = self._moves.engine
-        if isinstance(engine, Bulk):
-            return engine.read_all(self._entries).reshape(self.shape)
-        return np.array([level(engine, address) for address in self._entries], float).reshape(self.shape)
+        return levels(self._moves.engine, self._entries).reshape(self.shape)
 
     def sparse(self) -> Any:
         """The present values of a table with two indices, as a SciPy `csr_array`."""
