@@ -9,7 +9,7 @@ import numpy as np
 import rhocalc
 
 MODEL = Path(__file__).with_name("models") / "spiking.rho"
-IDLE = "channel a; weight w[i] = 0; key k = comm(a) { rate w[0]; } default { rate 0; } a!!() | for (_ <= a) { Nil }"
+IDLE = "channel a; weight w[i] = 0; default { rate w[0]; } a!!() | for (_ <= a) { Nil }"
 
 
 def least(call, repeats):

@@ -8,7 +8,7 @@ import typer
 
 from rhocalc.cli.common import File, Json, Params, Seed, answering, open_model
 lazy from rhocalc.cli.prompt.commands import Commands
-lazy from rhocalc.cli.prompt.session import converse, recite
+lazy from rhocalc.cli.prompt.session import run_prompt, run_script
 
 
 def step(
@@ -28,6 +28,6 @@ def step(
             stepper.load(resume)
         commands = Commands(stepper)
         if sys.stdin.isatty() and not as_json:
-            converse(commands, file)
-        elif status := recite(commands, file, as_json, strict):
+            run_prompt(commands, file)
+        elif status := run_script(commands, file, as_json, strict):
             raise typer.Exit(status)

@@ -45,8 +45,8 @@ class Commands:
         self.finished = False
         self._route: Route | None = None
 
-    def obey(self, line: str) -> Shown | None:
-        """None for a blank line or a comment."""
+    def execute(self, line: str) -> Shown | None:
+        """Run one line, and give its reply. A blank line or a comment has none."""
         word, *rest = line.split(maxsplit=1) or ["//"]
         if word.startswith(("//", "#")):
             return None

@@ -8,6 +8,8 @@ from typing import Any
 
 lazy from prompt_toolkit import PromptSession
 lazy from prompt_toolkit.history import FileHistory, History, InMemoryHistory
+lazy from prompt_toolkit.lexers import PygmentsLexer
+lazy from rich.console import Group
 
 from rhocalc.cli.common import console, print_json
 from rhocalc.cli.prompt.commands import Commands
@@ -16,16 +18,18 @@ from rhocalc.files import cache_folder
 from rhocalc.simulate.stepper.changes import Change
 from rhocalc.simulate.stepper.display import Answer, Shown, figure
 lazy from rhocalc.cli.prompt.completion import Completions
+lazy from rhocalc.editor.lexer import RhoLexer, coloured
 
 PROMPT = "rho> "
 
 
-def converse(commands: Commands, file: str) -> None:
+def run_prompt(commands: Commands, file: str) -> None:
     screen = console()
     session = PromptSession[str](
         PROMPT,
         history=_history(),
         completer=Completions(commands.stepper.program),
+        lexer=PygmentsLexer(RhoLexer),
         complete_while_typing=False,
     )
     screen.print(_greeting(commands, file, " Type help for the commands."))
@@ -38,16 +42,16 @@ def converse(commands: Commands, file: str) -> None:
             return
         try:
             for one in line.splitlines():  # several may have been pasted
-                if (reply := commands.obey(one)) is not None:
-                    screen.print(reply)
+                if (reply := commands.execute(one)) is not None:
+                    screen.print(Group(*reply.rendered(screen.width, coloured)))
         except RhoError as error:
             screen.print(_complaint(error), style="red")
         except KeyboardInterrupt:
             screen.print("interrupted")
 
 
-def recite(commands: Commands, file: str, as_json: bool, strict: bool) -> int:
-    """Obey standard input, and give the exit status. The output reads as a session would."""
+def run_script(commands: Commands, file: str, as_json: bool, strict: bool) -> int:
+    """Run the commands on standard input, and give the exit status. The output reads as a session would."""
     replies: list[dict[str, Any]] = []
     status = 0
     if not as_json:
@@ -58,7 +62,7 @@ def recite(commands: Commands, file: str, as_json: bool, strict: bool) -> int:
                 print(PROMPT + line, flush=True)
             reply: Shown | None
             try:
-                reply = commands.obey(line)
+                reply = commands.execute(line)
             except RhoError as error:
                 reply, status = _complaint(error), int(strict)
             if reply is not None and as_json:

@@ -62,7 +62,12 @@ class Change(Shown):
         if self.events > len(self.firings):
             yield plural(self.events, "event") + ", ending with" * bool(self.firings)
         if self.firings:
-            yield Table("rlw", (), [(figure(time), key, redex) for time, key, redex in self.firings])
+            yield Table(
+                "rlw",
+                (),
+                [(figure(time), key, redex) for time, key, redex in self.firings],
+                wraps_source=True,
+            )
         rows = [
             *_rows("term", self.term, brief),
             *_rows("supply", self.supply, brief),

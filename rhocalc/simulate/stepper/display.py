@@ -2,7 +2,7 @@
 
 import html
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any, Literal, NamedTuple
 
@@ -26,6 +26,7 @@ class Table(NamedTuple):
     align: str
     header: Sequence[str]  # empty for none
     rows: Sequence[Sequence[str]]
+    wraps_source: bool = False  # whether the column that wraps is in the model's language
 
 
 type Block = str | Table
@@ -41,8 +42,15 @@ class Shown:
         raise NotImplementedError
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        return self.rendered(options.max_width, Text)
+
+    def rendered(self, width: int, paint: Callable[[str], Text]) -> Iterator[RenderableType]:
+        """For a screen of some width. `paint` is applied to source text."""
         for block in self.blocks():
-            yield from [Text(block)] if isinstance(block, str) else _laid_out(block, options.max_width)
+            if isinstance(block, str):
+                yield Text(block)
+            else:
+                yield from _laid_out(block, width, paint if block.wraps_source else Text)
 
     def __repr__(self) -> str:
         text = io.StringIO()
@@ -67,7 +75,7 @@ class Answer(Shown):
         return self._data
 
 
-def _laid_out(table: Table, width: int) -> Iterator[RenderableType]:
+def _laid_out(table: Table, width: int, paint: Callable[[str], Text]) -> Iterator[RenderableType]:
     lines = [table.header, *table.rows] if table.header else table.rows
     widths = [max(Text(line[n]).cell_len for line in lines) for n in range(len(table.align))]
     wraps = table.align.index("w")
@@ -77,7 +85,7 @@ def _laid_out(table: Table, width: int) -> Iterator[RenderableType]:
             heading, side = Text(table.header[n] if table.header else ""), _SIDES[kind]
             grid.add_column(heading, justify=side, no_wrap=kind != "w", overflow="fold")
         for row in table.rows:
-            grid.add_row(*map(Text, row))
+            grid.add_row(*(paint(cell) if n == wraps else Text(cell) for n, cell in enumerate(row)))
         yield grid
         return
     for line in lines:  # a squeezed table would cut digits off its numbers
@@ -85,7 +93,7 @@ def _laid_out(table: Table, width: int) -> Iterator[RenderableType]:
         text = "  ".join(c.rjust(w) if kind == "r" else c.ljust(w) for kind, c, w in cells if kind != "w")
         yield Text(text, style="bold" if line is table.header else "")
         if line is not table.header:
-            yield Padding(Text(line[wraps], style="dim"), (0, 0, 0, 3), expand=False)
+            yield Padding(paint(line[wraps]), (0, 0, 0, 3), style="dim", expand=False)
 
 
 def _html(block: Block) -> str:

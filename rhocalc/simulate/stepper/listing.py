@@ -144,7 +144,13 @@ class Redexes(Shown, Sequence[Redex]):
         families = [family for _, family in self._numbering.families]
         everything = sum(len(family.redexes) for family in families)
         can_fire = sum(len(family.redexes) for family in families if family.propensity)
-        yield Table("rlwrrrrrr", header, rows) if rows else "no redex matches" if everything else "no redexes"
+        yield (
+            Table("rlwrrrrrr", header, rows, wraps_source=True)
+            if rows
+            else "no redex matches"
+            if everything
+            else "no redexes"
+        )
         counts = f"{can_fire:,} can fire, {everything - can_fire:,} blocked"
         yield "; ".join([*self._footer, counts, f"total propensity {figure(self._numbering.total)}"])
 

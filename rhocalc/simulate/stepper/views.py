@@ -65,7 +65,13 @@ class TermView(_Paged):
         rows = [
             (f"{row[0]} of" * (row[0] > 1), self._text(row)) for row in map(self._rows.__getitem__, positions)
         ]
-        yield Table("rw", (), rows) if rows else "no part matches" if self._present else "Nil"
+        yield (
+            Table("rw", (), rows, wraps_source=True)
+            if rows
+            else "no part matches"
+            if self._present
+            else "Nil"
+        )
         yield from footer
 
     def as_dict(self) -> dict[str, Any]:
