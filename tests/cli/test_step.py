@@ -72,10 +72,10 @@ WORDS += ["syn", "energy!()", "count(_)", ">", "w01", "[", ")", '"x"', "2i", "tr
 def test_any_line_is_obeyed_or_changes_nothing(tmp_path_factory, command, words):
     folder = tmp_path_factory.getbasetemp()
     commands = Commands(MODEL.start(1))
-    commands.obey("step")
+    commands.execute("step")
     before = fingerprint(commands.stepper, folder)
     try:
-        reply = commands.obey(" ".join([command, *words]))
+        reply = commands.execute(" ".join([command, *words]))
     except rhocalc.RhoError:
         assert fingerprint(commands.stepper, folder) == before
     else:
