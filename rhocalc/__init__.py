@@ -7,8 +7,19 @@ from rhocalc.interrupts import Interrupted
 lazy from rhocalc.api.model import Model, load, parse
 lazy from rhocalc.api.plots import overview, plot
 lazy from rhocalc.api.temporal_binding import TemporalBinding
+lazy from rhocalc.editor.notebook import load_ipython_extension
 
-__all__ = ["Interrupted", "Model", "RhoError", "TemporalBinding", "load", "overview", "parse", "plot"]
+__all__ = [
+    "Interrupted",
+    "Model",
+    "RhoError",
+    "TemporalBinding",
+    "load",
+    "load_ipython_extension",
+    "overview",
+    "parse",
+    "plot",
+]
 
 
 def __getattr__(name: str) -> str:

@@ -12,6 +12,7 @@ lazy from matplotlib.axes import Axes
 
 from rhocalc.errors import Source
 from rhocalc.files import FilePath, check_writable, protect_inputs
+from rhocalc.formats.sbml import as_rho
 from rhocalc.interrupts import Interrupted
 from rhocalc.syntax.imports import locate
 from rhocalc.syntax.parser import read_source
@@ -19,6 +20,7 @@ from rhocalc.syntax.program import Program, Written, elaborate
 from rhocalc.syntax.python_values import Converted
 lazy from rhocalc.api.check import Report, check
 lazy from rhocalc.api.dataset import dataset
+lazy from rhocalc.api.display import model_html
 lazy from rhocalc.api.exploration import Exploration
 lazy from rhocalc.api.quantum import QuantumModel
 lazy from rhocalc.api.sweep import completed
@@ -38,18 +40,19 @@ lazy from rhocalc.theory.admissibility import require
 
 
 def load(path_or_name: FilePath, /, **params: Any) -> Model:
-    """Read a `.rho` file, or a shipped theory by its name. Keywords override its params."""
+    """Read a `.rho` or SBML file, or a shipped theory by its name. Keywords override its params."""
     path = locate(path_or_name)
-    return Model(elaborate(read_source(path), path.parent, params))
+    program = elaborate(as_rho(read_source(path)), path.parent, params)
+    return Model(program._replace(inputs=(path.absolute(), *program.inputs)))  # SBML's source is not its file
 
 
 def parse(text: str, /, **params: Any) -> Model:
     """Read a model from text. Its imports and graphs are relative to the working directory."""
-    return Model(elaborate(Source("<text>", text.removeprefix("\ufeff")), Path(), params))
+    return Model(elaborate(as_rho(Source("<text>", text.removeprefix("\ufeff"))), Path(), params))
 
 
-def _rebuilt(source: Source, folder: Path, params: Mapping[str, Any], files: Mapping[str, Source]) -> Model:
-    return Model(elaborate(source, folder, params, files))
+def _rebuilt(inputs: tuple[Path, ...], *reading: Any) -> Model:
+    return Model(elaborate(*reading)._replace(inputs=inputs))
 
 
 class Model:
@@ -66,10 +69,14 @@ class Model:
         theory, name = self.program.theory, self.program.sources[-1].name
         return f"<Model {name}: {len(theory.keys)} keys, {len(theory.observables)} observables>"
 
+    def _repr_html_(self) -> str | None:
+        return model_html(self.program)
+
     def __reduce__(self) -> tuple[Any, ...]:
         # Names are equal by identity, so a copy is made by reading the same text again.
         program = self.program
-        return _rebuilt, (program.sources[-1], program.scope.folder, program.overrides, program.files)
+        reading = program.sources[-1], program.scope.folder, program.overrides, program.files
+        return _rebuilt, (program.inputs, *reading)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
@@ -154,9 +161,9 @@ class Model:
         )
         return completed(work, jobs, client, store, any_seed=rng is None)
 
-    def start(self, rng: Any = None) -> Stepper:
-        """The first configuration, to be stepped by hand."""
-        return Stepper(self.admitted, rng)
+    def start(self, rng: Any = None, *, undo: bool = True) -> Stepper:
+        """The first configuration, to be stepped by hand or driven by a script. `undo` keeps a history."""
+        return Stepper(self.admitted, rng, undo=undo)
 
     def draw(
         self,

@@ -16,7 +16,7 @@ from rhocalc.api.model import Model, load
 from rhocalc.errors import RhoError
 from rhocalc.syntax.program import Written
 
-File = Annotated[str, typer.Argument(metavar="FILE", help="A .rho file, or a shipped theory's name.")]
+File = Annotated[str, typer.Argument(metavar="FILE", help="A .rho or SBML file, or a shipped theory's name.")]
 Params = Annotated[
     list[str] | None,
     typer.Option("--param", "-p", metavar="NAME=VALUE", help="Override a param. Repeatable."),

@@ -12,7 +12,20 @@ import typer
 import rhocalc
 
 # Each is a function in the module of its name. Only the one that is called is imported.
-COMMANDS = ("run", "check", "step", "explore", "solve", "quantum", "sweep", "draw", "theories", "anticipate")
+COMMANDS = (
+    "run",
+    "check",
+    "step",
+    "explore",
+    "solve",
+    "quantum",
+    "sweep",
+    "draw",
+    "theories",
+    "anticipate",
+    "convert",
+    "lsp",
+)
 
 
 def _say_version(asked: bool) -> None:

@@ -45,6 +45,14 @@ def test_a_model_does_not_change_with_the_callers_values():
     assert pickle.loads(pickle.dumps(model)).run(1, points=1).x.item() == 62
 
 
+def test_observables_may_have_the_names_of_a_datasets_own_parts():
+    names = ["time", "run", "end", "events", "stop", "event", "event_spike", "event_index"]
+    model = rhocalc.parse("".join(f"observe {name} = {n};" for n, name in enumerate(names)) + "Nil")
+    for events in (True, ["default"]):
+        data = model.run(1, points=1, events=events)
+        assert [data[name].item() for name in data] == list(range(len(names)))
+
+
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
     model, state = rhocalc.load("plastic_pair", eta=0.01), tmp_path / "state.json"
     model.run(2, rng=4, save=state)
