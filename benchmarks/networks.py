@@ -62,7 +62,7 @@ def circulant(n):
 
 
 def random_targets(n):
-    return list(random_graph(n, 10, 1).post.values())
+    return list(map(random_graph(n, 10, 1).targets, range(n)))
 
 
 RANDOM_SPIKING = """

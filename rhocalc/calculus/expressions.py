@@ -1,11 +1,12 @@
 """Terms that wait for their variables: substitution evaluates each as soon as it is closed."""
 
 from collections.abc import Hashable, Iterable, Iterator
+from itertools import batched
 from typing import Any, Literal, NamedTuple
 
 from rhocalc import limits
-from rhocalc.calculus.graphs import GRAPH_FUNCTIONS
-from rhocalc.calculus.processes import NIL, parallel, parts
+from rhocalc.calculus.operators import MEANINGS, OPERATORS
+from rhocalc.calculus.processes import NIL, copies, parallel, parts
 from rhocalc.calculus.terms import (
     READY,
     SAMPLE,
@@ -18,24 +19,39 @@ from rhocalc.calculus.terms import (
     Pattern,
     Term,
     Var,
+    binder_form,
     form_of,
     free_in,
     hiding,
     inside,
     is_closed,
     substitute,
+    takes_draws,
 )
-from rhocalc.calculus.values import FUNCTIONS, OPERATORS, Undefined, boolean, items, whole
+from rhocalc.calculus.values import Undefined, boolean, items, whole
 from rhocalc.errors import Place, RhoError
 
-BUILTINS = FUNCTIONS | GRAPH_FUNCTIONS
-_MEANING = OPERATORS | {name: function for name, (function, _, _) in BUILTINS.items()}
-_ATOMS = frozenset({int, str, Name})
-_FAULTS = {
-    ZeroDivisionError: "division by zero",
-    OverflowError: "the result of {} is too large",
-    ValueError: "{} is undefined for this argument",
+BUILTINS = {
+    name: (MEANINGS[name], row.least, row.most)
+    for name, row in OPERATORS.items()
+    if row.notation == "function" and not row.draws
 }
+_ATOMS = frozenset({int, str, Name})
+
+
+def _undefined(name: str, fault: Exception, place: Place | None) -> Undefined:
+    if isinstance(fault, ZeroDivisionError):
+        return Undefined("model", "division by zero", place)
+    if isinstance(fault, OverflowError):
+        return Undefined("model", f"the result of {name} is too large", place)
+    arguments = "this argument" if OPERATORS[name].most == 1 else "these arguments"
+    return Undefined("model", f"{name} is undefined for {arguments}", place)
+
+
+def _as_condition(term: Term) -> Term:
+    """`bernoulli(p)` gives 1 or 0, and may also stand where a truth is expected."""
+    is_coin = type(term) is Probe and term.kind == "draw" and term.subject == "bernoulli"
+    return Op("==", (term, 1), term.place) if is_coin else term
 
 
 class Expression(Compound):
@@ -43,7 +59,7 @@ class Expression(Compound):
     place: Place | None
 
     def _waits(self, on: Iterable[Any], rest: Iterable[Any], place: Place | None) -> None:
-        """Only the elaborator, or a fault, leaves an expression with nothing to wait on."""
+        """Wait for the variables in `on`. If there are none, the next substitution evaluates this."""
         self.place = place
         awaited = free_in(on)
         self._holds(rest)
@@ -60,17 +76,23 @@ class Expression(Compound):
 
 
 class Op(Expression):
-    """An operator or a function."""
+    """An operator, a function or a method, under the name of its row in `OPERATORS`."""
 
     __slots__ = ("args", "name")
 
     def __init__(self, name: str, args: tuple[Term, ...], place: Place | None = None) -> None:
         self.name = name
-        self.args = args
+        self.args = (_as_condition(args[0]),) if name == "not" else args
         self._waits(args, (), place)
 
     def fields(self) -> tuple[Any, ...]:
         return self.name, self.args
+
+    def form(self, naming: Naming) -> Hashable:
+        forms: Any = form_of(self.args, naming)
+        if self.name == "map":  # these two literals are congruent whatever their order
+            return Op, self.name, frozenset(dict(batched(forms, 2, strict=True)).items())
+        return Op, self.name, frozenset(forms) if self.name == "set" else forms
 
     def substitute(self, env: Env) -> Term:
         args = []
@@ -87,14 +109,14 @@ class Op(Expression):
             name = tuple(args)
             return env[READY].names.setdefault(name, name)
         try:
-            result = _MEANING[self.name](*args)
+            result = MEANINGS[self.name](*args)
             if type(result) is tuple and self.name in ("range", "++") and READY in env:
                 env[READY].spend(len(result))
             return result
         except RhoError as error:
             raise error.at(self.place) from None
-        except (ZeroDivisionError, OverflowError, ValueError) as error:
-            raise Undefined("model", _FAULTS[type(error)].format(self.name), self.place) from None
+        except (ArithmeticError, ValueError) as fault:
+            raise _undefined(self.name, fault, self.place) from None
 
 
 def suspended(term: Term, env: Env) -> Term:
@@ -102,7 +124,7 @@ def suspended(term: Term, env: Env) -> Term:
     try:
         return substitute(term, env)
     except RhoError as error:
-        if error.kind != "model":
+        if error.kind not in ("model", "runtime"):
             raise
         return Op("fail", (error.message,), error.place)
 
@@ -113,7 +135,7 @@ class If(Expression):
     __slots__ = ("condition", "otherwise", "then")
 
     def __init__(self, condition: Term, then: Term, otherwise: Term, place: Place | None = None) -> None:
-        self.condition = condition
+        self.condition = _as_condition(condition)
         self.then = then
         self.otherwise = otherwise
         self._waits((condition,), (then, otherwise), place)
@@ -129,6 +151,8 @@ class If(Expression):
 
 
 class Copies(Expression):
+    """`n of P`."""
+
     __slots__ = ("body", "count")
 
     def __init__(self, count: Term, body: Term, place: Place | None = None) -> None:
@@ -144,9 +168,9 @@ class Copies(Expression):
         if not is_closed(count):
             return Copies(count, suspended(self.body, env), self.place)
         whole(count, "a number of copies", least=0)
-        copies = parallel([(substitute(self.body, env), count)]) if count else NIL
-        limits.within(max(parts(copies).values(), default=0), limits.COUNT, "copies")
-        return copies
+        made = parallel(copies(self.body, count, env)) if count else NIL
+        limits.within(max(parts(made).values(), default=0), limits.COUNT, "copies")
+        return made
 
 
 class Let(Expression):
@@ -167,6 +191,8 @@ class Let(Expression):
     def reduce(self, env: Env) -> Term:
         budget, values = env[READY], [substitute(arg, env) for arg in self.args]
         budget.spend(10)
+        if STATE in self.free and takes_draws((self.body, *values)):
+            return self._with_draws(values, env)
         # The arms of a neuron tend to use one macro in turn, and may as well share its result.
         call, last = (self.body, STATE in env, values), budget.last_call
         if last is None or last[0][0] is not self.body or last[0] != call:
@@ -174,11 +200,27 @@ class Let(Expression):
             last = budget.last_call = call, result
         return last[1]
 
+    def _with_draws(self, values: list[Term], env: Env) -> Term:
+        """An argument is drawn once however often the body uses it, as in `[body for x in [argument]][0]`."""
+        given = dict(zip(self.variables, values, strict=True))
+        names = {variable: Var(variable.text) for variable, value in given.items() if takes_draws(value)}
+        body = substitute(self.body, env | given | names)
+        if not names:
+            return body
+        sources = tuple([Op("list", (given[variable],)) for variable in names])
+        return Op("index", (Loop("list", Ranges(tuple(names.values()), sources), body), 0))
+
 
 class Case(NamedTuple):
     pattern: Pattern
     variables: tuple[Var, ...]
     body: Term
+
+    def form(self, naming: Naming) -> Hashable:
+        pattern, variables, body = self
+        if len(variables) > 1 and pattern.has_unordered_variables():
+            return binder_form(variables, naming, lambda inner: form_of((pattern, body), inner))
+        return form_of((pattern, body), inside(naming, ((v, n) for n, v in enumerate(variables))))
 
 
 class Match(Expression):
@@ -195,18 +237,14 @@ class Match(Expression):
         return self.subject, self.cases
 
     def form(self, naming: Naming) -> Hashable:
-        cases = [
-            form_of((pattern, body), inside(naming, ((v, n) for n, v in enumerate(variables))))
-            for pattern, variables, body in self.cases
-        ]
-        return Match, form_of(self.subject, naming), *cases
+        return Match, form_of(self.subject, naming), *(case.form(naming) for case in self.cases)
 
     def reduce(self, env: Env) -> Term:
         subject = substitute(self.subject, env)
         if is_closed(subject) and (not self._outer or all(is_closed(env.get(n, n)) for n in self._outer)):
             for pattern, variables, body in self.cases:
                 pattern = substitute(pattern, hiding(env, variables)) if self._outer else pattern
-                if (bindings := pattern.solution(subject, {})) is not None:
+                if (bindings := pattern.only_way(subject)) is not None:
                     return substitute(body, env | bindings if bindings else env)
             return NIL
         cases = []
@@ -250,7 +288,7 @@ class Loop(Expression):
         self, kind: Literal["par", "list"], ranges: Ranges, body: Term, place: Place | None = None
     ) -> None:
         self.kind = kind
-        self.ranges = ranges
+        self.ranges = ranges._replace(condition=_as_condition(ranges.condition))
         self.body = body
         self._outer = free_in((ranges.sources, ranges.condition)).difference(ranges.variables)
         self._waits(self._outer, free_in((body,)).difference(ranges.variables), place)
@@ -275,11 +313,14 @@ class Loop(Expression):
         return Loop(self.kind, ranges, suspended(self.body, inner), self.place)
 
 
-ProbeKind = Literal["weight", "trace", "now", "count", "payloads", "holds", "fired", "propensity"]
+ProbeKind = Literal["weight", "trace", "now", "count", "payloads", "holds", "fired", "propensity", "draw"]
 
 
 class Probe(Expression):
-    """A reading of the configuration. `subject` names a table or a key; `args` are indices or formulae."""
+    """A value that only a run can supply: a reading of the configuration, the time, or a random draw.
+
+    `subject` names a table, a key or a distribution. `args` are its indices, formulae or parameters.
+    """
 
     __slots__ = ("args", "kind", "subject")
 
@@ -300,11 +341,23 @@ class Probe(Expression):
 
 
 def probes(term: Term) -> Iterator[Probe]:
-    """The readings that a term takes when it is evaluated. A receipt's wait until it fires."""
+    """The readings that a term takes when it is evaluated. Those inside a receipt are taken later."""
     if isinstance(term, tuple):
         for part in term:
             yield from probes(part)
     elif type(term) is Probe:
         yield term
+        if term.kind == "draw":
+            yield from probes(term.args)
     elif isinstance(term, Compound) and STATE in term.free:
         yield from probes(term.fields())
+
+
+def drawn(probe: Probe, generator: Any) -> Term:
+    """The outcome of a draw whose arguments are known. It advances the generator's four words."""
+    try:
+        return MEANINGS[probe.subject](generator, *probe.args)
+    except RhoError as error:
+        raise error.at(probe.place) from None
+    except (ArithmeticError, ValueError) as fault:
+        raise _undefined(probe.subject, fault, probe.place) from None

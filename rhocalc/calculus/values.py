@@ -1,19 +1,15 @@
-"""Numbers, strings, lists and tuples, and the functions on them."""
+"""Numbers and tuples as terms, and the checks that a value has the type that its place needs."""
 
 import cmath
-import math
-import operator
-from collections.abc import Callable
 from fractions import Fraction
-from functools import reduce
 from typing import Any
 
 from rhocalc import limits
-from rhocalc.calculus.terms import FALSE, TRUE, Compound, Constant, Env, Term, substitute, truth
+from rhocalc.calculus.terms import FALSE, TRUE, Compound, Constant, Display, Env, Term, brief, substitute
 from rhocalc.errors import RhoError
+from rhocalc.expressions.row import NUMBER, REAL
 
-REALS = frozenset({int, Fraction, float})
-NUMBERS = REALS | {complex}
+REALS, NUMBERS = REAL.types, NUMBER.types
 
 
 class Tuple(Compound):
@@ -79,9 +75,12 @@ def numeral(text: str) -> Term:
     return number(int(text) if text.isdigit() else Fraction(text))
 
 
-def wrong(what: str, wanted: str, value: Term) -> RhoError:
-    from rhocalc.calculus.printing import brief
+def plain_text(value: Term) -> str:
+    """A string as it is, and any other value as its source text."""
+    return value if type(value) is str else Display.show(value, exact=False)
 
+
+def wrong(what: str, wanted: str, value: Term) -> RhoError:
     return RhoError("model", f"{what} must be {wanted}, not {brief(value)}")
 
 
@@ -89,10 +88,6 @@ def real(value: Term, what: str = "an operand") -> Any:
     if type(value) not in REALS:
         raise wrong(what, "a real number" if type(value) is complex else "a number", value)
     return value
-
-
-def numeric(value: Term, what: str = "an operand") -> Any:
-    return value if type(value) is complex else real(value, what)
 
 
 def whole(value: Term, what: str, least: int | None = None) -> int:
@@ -136,127 +131,6 @@ def ascending(value: Term) -> tuple[Any, ...]:
     return (2, *map(ascending, value)) if type(value) is tuple else (3, repr(value))
 
 
-def _arithmetic(function: Callable[[Any, Any], Any], check: Callable[[Term], Any]) -> Callable[..., Term]:
-    def apply(left: Term, right: Term) -> Term:
-        if type(left) is int and type(right) is int:
-            result = function(left, right)
-            return result if type(result) is int and -(2**62) < result < 2**62 else number(result)
-        return number(function(check(left), check(right)))
-
-    return apply
-
-
-def _comparison(function: Callable[[Any, Any], bool]) -> Callable[..., Term]:
-    def apply(left: Term, right: Term) -> Term:
-        if type(left) is str and type(right) is str:
-            return truth(function(left, right))
-        return truth(function(real(left), real(right)))
-
-    return apply
-
-
-def _transcendental(name: str) -> Callable[..., Term]:
-    return lambda x: number(getattr(cmath if type(x) is complex else math, name)(numeric(x)))
-
-
-def _divide(left: Any, right: Any) -> Any:
-    return Fraction(left, right) if type(left) is int and type(right) is int else left / right
-
-
-def _power(base: Any, exponent: Any) -> Any:
-    if type(exponent) is not int or type(base) not in (int, Fraction):
-        return base**exponent if complex in (type(base), type(exponent)) else math.pow(base, exponent)
-    exact = Fraction(base)
-    bits = (max(abs(exact.numerator), exact.denominator).bit_length() - 1) * abs(exponent)
-    if bits > limits.INTEGER_BITS and (type(base) is Fraction or exponent < 0):
-        return math.pow(base, exponent)
-    limits.within(bits, limits.INTEGER_BITS, "bits in a number")
-    return exact**exponent
-
-
-def _join(left: Term, right: Term) -> Term:
-    if type(left) not in (tuple, str):
-        raise wrong("the left side of ++", "a list or a string", left)
-    if type(right) is not type(left):
-        raise wrong("the right side of ++", "a string" if type(left) is str else "a list", right)
-    limits.within(len(left) + len(right), limits.LIST_LENGTH, "items in a list or a string")
-    return left + right
-
-
-def _index(sequence: Term, position: Term) -> Term:
-    members = sequence if type(sequence) is str else items(sequence, "an index")
-    if not 0 <= whole(position, "an index") < len(members):
-        raise Undefined("model", f"index {position} is out of range for a list of {len(members)}")
-    return members[position]
-
-
-def _length(value: Term) -> Term:
-    return value.size if type(value) is Subset else len(value if type(value) is str else items(value, "len"))
-
-
-def _equal(left: Term, right: Term) -> bool:
-    if Subset in (type(left), type(right)):
-        raise NeedsGroups("a comparison needs to know which binds fired")
-    return bool(left == right)
-
-
-def _range(*bounds: Term) -> Term:
-    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
-    span = range(*(whole(bound, "a bound of range") for bound in (start, stop, step)))
-    limits.within(-((start - stop) // step), limits.LIST_LENGTH, "items in a range")
-    return tuple(span)
-
-
-def _extreme(pick: Callable[..., Term]) -> Callable[..., Term]:
-    def apply(*values: Term) -> Term:
-        among = items(values[0], pick.__name__) if len(values) == 1 else values
-        if not among:
-            raise Undefined("model", f"an empty list has no {pick.__name__}")
-        return pick(map(real, among))
-
-    return apply
-
-
-def _fail(message: Term) -> Term:
-    raise RhoError("model", message if type(message) is str else repr(message))
-
-
-OPERATORS: dict[str, Callable[..., Term]] = {
-    "+": _arithmetic(operator.add, numeric),
-    "-": _arithmetic(operator.sub, numeric),
-    "*": _arithmetic(operator.mul, numeric),
-    "/": _arithmetic(_divide, numeric),
-    "%": _arithmetic(operator.mod, real),
-    "^": _arithmetic(_power, numeric),
-    "++": _join,
-    "==": lambda left, right: truth(_equal(left, right)),
-    "!=": lambda left, right: truth(not _equal(left, right)),
-    "<": _comparison(operator.lt),
-    "<=": _comparison(operator.le),
-    ">": _comparison(operator.gt),
-    ">=": _comparison(operator.ge),
-    "negate": lambda value: -numeric(value),
-    "not": lambda value: truth(not boolean(value)),
-    "list": lambda *values: values,
-    "index": _index,
-}
-
-# Each function, with its least and greatest number of arguments.
-FUNCTIONS: dict[str, tuple[Callable[..., Term], int, float]] = {
-    "min": (_extreme(min), 1, math.inf),
-    "max": (_extreme(max), 1, math.inf),
-    "abs": (lambda value: number(abs(numeric(value))), 1, 1),
-    "clamp": (lambda value, low, high: min(max(real(value), real(low)), real(high)), 3, 3),
-    **{name: (_transcendental(name), 1, 1) for name in ("exp", "log", "sqrt", "sin", "cos")},
-    "re": (lambda value: number(numeric(value).real), 1, 1),
-    "im": (lambda value: number(numeric(value).imag), 1, 1),
-    "floor": (lambda value: math.floor(real(value)), 1, 1),
-    "float": (lambda value: number(float(real(value))), 1, 1),
-    "div": (_arithmetic(lambda left, right: math.floor(left // right), real), 2, 2),
-    "len": (_length, 1, 1),
-    "range": (_range, 1, 3),
-    "sum": (lambda values: reduce(OPERATORS["+"], items(values, "sum"), 0), 1, 1),
-    "prod": (lambda values: reduce(OPERATORS["*"], items(values, "prod"), 1), 1, 1),
-    "mean": (lambda values: OPERATORS["/"](FUNCTIONS["sum"][0](values), len(items(values, "mean"))), 1, 1),
-    "fail": (_fail, 1, 1),
-}
+OPERATORS = frozenset(
+    ["+", "-", "*", "/", "%", "^", "++", "==", "!=", "<", "<=", ">", ">=", "negate", "not", "list", "index"]
+)

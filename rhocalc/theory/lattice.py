@@ -1,15 +1,20 @@
-"""Which writes keep a weight exact, and which expressions then stand for rationals."""
+"""Which weights stay exact, and which expressions then stand for rationals.
+
+A weight whose writes only add, assign or clamp to rational constants is always a multiple of 1/d, for some
+whole d. Those multiples are its *lattice*. Kernels hold it as a float, and round each write to the lattice.
+"""
 
 import math
 from collections.abc import Iterable
 
 from rhocalc.calculus.expressions import If, Loop, Op, Probe
-from rhocalc.calculus.terms import Env, Term, Var, is_dynamic
+from rhocalc.calculus.operators import OPERATORS
+from rhocalc.calculus.terms import Env, Term, Var, is_dynamic, takes_draws
+from rhocalc.expressions.floats import TOLERANCE
+from rhocalc.expressions.row import TRUTH, WHOLE
 from rhocalc.theory.keys import Key, Local, assignments, statements
 from rhocalc.theory.rates import is_op
-
-_ON_LISTS = ("min", "max", "sum", "mean", "prod", "list", "index")
-_CLOSED_ON_RATIONALS = ("+", "-", "*", "/", "%", "negate", "abs", "clamp", "floor", "div", *_ON_LISTS)
+from rhocalc.theory.theory import Theory
 
 
 def locals_of(key: Key) -> Env:
@@ -33,15 +38,15 @@ def lattice_constants(value: Term, target: Probe, definitions: Env) -> list[Term
 
 
 def denominator_of(constants: Iterable[Term]) -> int:
-    """Of the coarsest lattice that holds them, or 0 if one is a float."""
+    """The denominator of the coarsest lattice that holds these constants, or 0 if one is a float."""
     return math.lcm(*[0 if type(one) is float else getattr(one, "denominator", 1) for one in constants])
 
 
-def inexact_tables(keys: Iterable[Key]) -> set[str]:
-    """The weights and traces of which some entry may leave its lattice."""
-    return {
+def inexact_tables(theory: Theory) -> set[str]:
+    """The weights and traces of which some entry may be on no lattice."""
+    return {name for name, table in theory.tables.items() if takes_draws(table.value)} | {
         step.target.subject
-        for key in keys
+        for key in theory.keys_and_ats
         for step in assignments(key.update)
         if lattice_constants(step.value, step.target, locals_of(key)) is None
     }
@@ -52,6 +57,8 @@ def is_rational(term: Term, inexact: set[str], definitions: Env) -> bool:
     if not is_dynamic(term):
         return True
     if type(term) is Probe:
+        if term.kind == "draw":
+            return term.subject == "bernoulli"
         return term.kind not in ("trace", "now") and not (term.kind == "weight" and term.subject in inexact)
     if type(term) is Var:
         inner = [definitions[term]]
@@ -59,8 +66,15 @@ def is_rational(term: Term, inexact: set[str], definitions: Env) -> bool:
         inner = [term.then, term.otherwise]
     elif type(term) is Loop:
         inner = [term.body]
-    elif type(term) is Op and term.name in _CLOSED_ON_RATIONALS:
+    elif type(term) is Op and OPERATORS[term.name].rational:
         inner = list(term.args)
     else:
-        return is_op(term, "==", "!=", "<", "<=", ">", ">=", "not", "len")
+        return type(term) is Op and OPERATORS[term.name].gives in (TRUTH, WHOLE)
     return all(is_rational(part, inexact, definitions) for part in inner)
+
+
+def slack_of(op: Op, inexact: set[str], definitions: Env) -> tuple[float, ...]:
+    """The further argument that an operator's forms on floats take, if they take one."""
+    if not OPERATORS[op.name].tolerant:
+        return ()
+    return (TOLERANCE if all(is_rational(arg, inexact, definitions) for arg in op.args) else 0.0,)

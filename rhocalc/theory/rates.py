@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import NamedTuple
 
-from rhocalc.calculus.expressions import If, Loop, Op, Probe, Ranges
+from rhocalc.calculus.expressions import If, Loop, Op, Probe, Ranges, probes
 from rhocalc.calculus.terms import STATE, TRUE, Term, Var, is_dynamic
+from rhocalc.logic.formulae import Equal, Formula, Items
 from rhocalc.theory.keys import Key
 
 
@@ -15,6 +16,16 @@ def rate_of(key: Key) -> Term:
 
 def is_op(term: Term, *names: str) -> bool:
     return type(term) is Op and term.name in names
+
+
+def moves(term: Term) -> bool:
+    """Whether its value changes between events."""
+    return any(probe.kind in ("trace", "now") for probe in probes(term))
+
+
+def is_definite(channel: Formula) -> bool:
+    """Whether a formula describes just one channel, once its variables are known."""
+    return all(type(part) is Equal or (type(part) is Items and not part.rest) for part in channel.walk())
 
 
 def comprehension(term: Term, *aggregates: str) -> Loop | None:
@@ -27,8 +38,10 @@ def comprehension(term: Term, *aggregates: str) -> Loop | None:
 
 def is_monomial(term: Term) -> bool:
     """Whether it is a constant times some weights and counts, once the indices are known."""
-    if not is_dynamic(term) or type(term) is Probe:
+    if not is_dynamic(term):
         return True
+    if type(term) is Probe:
+        return term.kind in ("weight", "count")
     if type(term) is If:
         return not is_dynamic(term.condition) and is_monomial(term.then) and is_monomial(term.otherwise)
     if loop := comprehension(term, "prod"):
@@ -41,7 +54,7 @@ def is_monomial(term: Term) -> bool:
 
 
 def apart(rate: Term) -> tuple[Term, Term | None]:
-    """The rest of a rate, and the factors of it that need code but no index, if it has any."""
+    """A rate as two factors. The second, if there is one, needs code but reads no index."""
     own: list[Term] = []
     common: list[Term] = []
     for factor in _factors(rate):
@@ -60,7 +73,7 @@ class Split(NamedTuple):
 
 
 def split(rate: Term) -> Split:
-    """What does not split stays in `common`, which then cannot be worked out without a group."""
+    """Whatever does not split stays in `common`, which then cannot be worked out without a group."""
     common: list[Term] = []
     factors: list[Term] = []
     summand = None

@@ -8,24 +8,26 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rhocalc.calculus.expressions import probes
-from rhocalc.calculus.terms import Term, is_dynamic
+from rhocalc.calculus.terms import Term, is_dynamic, takes_draws
 from rhocalc.calculus.values import REALS
-from rhocalc.engine.codegen import arithmetic
-from rhocalc.engine.codegen.lowering import Block, Lowering, prepared
+from rhocalc.engine.codegen.lowering import Block, Kernels, Writer, prepared
+from rhocalc.engine.codegen.numbers import Bounds, Points
+from rhocalc.engine.codegen.updates import write_statements
 from rhocalc.engine.kernels.machine import Machine
-from rhocalc.engine.kernels.timers import schedule
 from rhocalc.logic.index import ChannelIndex
-from rhocalc.native.kernel import KERNELS, cached, machine_code
+from rhocalc.native.kernel import cached, machine_code
 from rhocalc.native.primitives import ROUTINE
 from rhocalc.theory.keys import Key, assignments
 from rhocalc.theory.lattice import inexact_tables, locals_of
-from rhocalc.theory.rates import Split, apart, is_monomial, rate_of, split
+from rhocalc.theory.rates import Split, apart, is_definite, is_monomial, moves, rate_of, split
 from rhocalc.theory.theory import Theory
 
 PATIENCE = 0.25  # seconds in the interpreted routine, after which compiling it is likely to pay
 
 
 class Entry(NamedTuple):
+    """One case of the routine, and the operands that it reads."""
+
     number: int
     block: Block
 
@@ -34,6 +36,7 @@ class Rate(NamedTuple):
     term: Term
     entry: Entry | None  # None for a monomial, which needs no code
     common: Entry | None = None  # a further factor, the same for all indices
+    moves: bool = False  # it changes between events, and entry `-1 - entry.number` gives its bounds
 
 
 class Plan(NamedTuple):
@@ -44,25 +47,36 @@ class Plan(NamedTuple):
 
 
 class Routine:
-    """It starts as Python, so that a short run never waits for the compiler. Both give the same bits."""
+    """The function starts as Python, so that a short run never waits for the compiler.
+
+    Its machine code gives the same bits. An entry for a rate returns the rate, or NaN if that is undefined.
+    An entry for bounds returns the upper one, and leaves the lower in `lower_bound`. An entry for an update
+    returns 0, unless a condition or a value to write was undefined or not finite.
+    """
 
     def __init__(self, theory: Theory) -> None:
         blocks = theory.keys_and_ats
         self.theory = theory
         self.positions = {key.name: position for position, key in enumerate(theory.all_keys)}
-        self.inexact = inexact_tables(blocks)
-        self._entries: dict[str, int] = {}
+        self.inexact = inexact_tables(theory)
+        self._kernels: Kernels = {}
+        self._entries: dict[tuple[str, ...], int] = {}  # by the source of each, and then that of its bounds
         self.plans = {key: self._plan(key, position) for position, key in enumerate(blocks)}
         read = [probe for key in blocks for probe in probes((key.price, key.update))]
-        self.counted = ChannelIndex((probe.args[0], True) for probe in read if probe.kind == "count")
+        counted = [probe.args[0] for probe in read if probe.kind == "count"]
+        self.counted = ChannelIndex((channel, True) for channel in counted if is_definite(channel))
+        self.drawn = {  # for each table whose entries start at a random value, the code that draws one
+            name: self._computed(table.value)
+            for name, table in theory.tables.items()
+            if takes_draws(table.value)
+        }
         self.plastic = {step.target.subject for step in assignments(*(key.update for key in theory.all_keys))}
         self.priced = {probe.subject for key in blocks for probe in probes(key.price)}
         if theory.blocks:
             # What a body sends may depend on any weight, and a capacity depends on that.
             self.priced |= {name for name, table in theory.tables.items() if not table.is_trace}
         self.source = _function(self._entries)
-        kernels = {name: f for name, f in vars(arithmetic).items() if callable(f) and f in KERNELS}
-        scope: dict[str, Any] = {**kernels, "math": math, "schedule": schedule, "Machine": Machine}
+        scope: dict[str, Any] = {**self._kernels, "math": math, "Machine": Machine}
         exec(compile(self.source, "<theory>", "exec", dont_inherit=True), scope)
         self.function: Callable[[Machine, int, int], float] = scope["theory"]
         self.address = 0
@@ -95,9 +109,9 @@ class Routine:
     def _plan(self, key: Key, position: int) -> Plan:
         update = None
         if key.update:
-            lowering = Lowering(self.inexact, locals_of(key), in_update=True)
-            lowering.statements(key.update)
-            update = self._entry(lowering, "float(bad)")
+            writer = Writer(self._kernels, in_update=True)
+            write_statements(Points(writer, self.inexact, locals_of(key)), key.update)
+            update = self._entry(writer.top, writer.source("float(bad)"))
         term = rate_of(key)
         rate = self._rate(term)
         parts = Split(rate, UNIT, None, {})
@@ -109,6 +123,8 @@ class Routine:
         return Plan(position, rate, update, parts)
 
     def _rate(self, term: Term) -> Rate:
+        if moves(term):
+            return Rate(term, self._computed(term), moves=True)
         own, common = apart(term)
         if common is not None:
             return self._rate(own)._replace(common=self._computed(common))
@@ -118,18 +134,29 @@ class Routine:
         return Rate(term, self._computed(term))
 
     def _computed(self, term: Term) -> Entry:
-        lowering = Lowering(self.inexact, {}, in_update=False)
-        return self._entry(lowering, lowering.number(term))
+        writer = Writer(self._kernels)
+        source = writer.source(Points(writer, self.inexact, {}).number(term))
+        return self._entry(writer.top, source, *([self._bounds(term)] if moves(term) else []))
 
-    def _entry(self, lowering: Lowering, result: str) -> Entry:
+    def _bounds(self, term: Term) -> str:
+        writer = Writer(self._kernels)
+        bounds = writer.temporary(Bounds(writer, self.inexact).number(term))
+        writer.lines.append(f"m.lower_bound = {bounds}[0]")
+        return writer.source(f"{bounds}[1]")
+
+    def _entry(self, block: Block, *sources: str) -> Entry:
         """Keys of one shape share their code."""
-        return Entry(self._entries.setdefault(lowering.source(result), len(self._entries)), lowering.top)
+        return Entry(self._entries.setdefault(sources, len(self._entries)), block)
 
 
 UNIT = Rate(1.0, None)
 
 
-def _function(entries: dict[str, int]) -> str:
-    cases = [f"if entry == {number}:\n{textwrap.indent(body, '    ')}" for body, number in entries.items()]
+def _function(entries: dict[tuple[str, ...], int]) -> str:
+    cases = [
+        f"if entry == {case}:\n{textwrap.indent(body, '    ')}"
+        for sources, number in entries.items()
+        for case, body in zip((number, -1 - number), sources, strict=False)
+    ]
     body = "\n".join(["v = m.value", "o = m.operand", "bad = 0", *cases, "return 0.0"])
     return f"def theory(m: Machine, entry: int, base: int) -> float:\n{textwrap.indent(body, '    ')}\n"

@@ -1,4 +1,4 @@
-"""Watching: which cells follow each probe."""
+"""Maps each reading in an observable to the cells that samples must record for it."""
 
 from collections.abc import Iterator
 

@@ -9,45 +9,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rhocalc.calculus.expressions import If, Op, Probe, probes
+from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.processes import Send, parallel
 from rhocalc.calculus.terms import FALSE, STATE, TRUE, Term, evaluate, is_dynamic, truth
 from rhocalc.calculus.values import REALS, Undefined, as_float, ascending, number
-from rhocalc.engine.codegen.arithmetic import TOLERANCE
-from rhocalc.engine.network.species import inside, opened
+from rhocalc.engine.network.species import inside
 from rhocalc.engine.network.tables import Tables, unchained
 from rhocalc.engine.observables.cells import contained
 from rhocalc.errors import RhoError
+from rhocalc.expressions.row import NUMBER, REAL, TRUTH, WHOLE
 from rhocalc.limits import LIST_LENGTH, within
 from rhocalc.logic.formulae import And, Formula, Modal, Not, Or
 from rhocalc.logic.spatial import Comm, redexes_in
-from rhocalc.theory.lattice import is_rational
+from rhocalc.logic.whole_term import satisfies
+from rhocalc.theory.lattice import slack_of
 from rhocalc.theory.rates import is_op
 
 type Column = NDArray[np.float64]
 type Mask = NDArray[np.bool_]
-
-_ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    "+": np.add,
-    "-": np.subtract,
-    "*": np.multiply,
-    "/": np.divide,
-    "^": np.power,
-    "negate": np.negative,
-    "not": np.logical_not,
-    "abs": np.abs,
-    "float": np.positive,
-    **{name: getattr(np, name) for name in ("exp", "log", "sqrt", "sin", "cos")},
-    "clamp": lambda value, low, high: np.minimum(np.maximum(value, low), high),
-}
-_COMPARISONS = {
-    "==": np.equal,
-    "!=": np.not_equal,
-    "<": np.less,
-    "<=": np.less_equal,
-    ">": np.greater,
-    ">=": np.greater_equal,
-}
-_FOLDS = {"sum": np.add, "mean": np.add, "prod": np.multiply, "min": np.minimum, "max": np.maximum}
 
 
 class Frame:
@@ -66,13 +45,20 @@ class Frame:
     def time(self) -> Column:
         raise NotImplementedError
 
+    def trace(self, cell: int) -> Column:
+        """A trace's value, from the columns of its last level, the time of that, and its time constant."""
+        return self.column(cell) * np.exp((self.column(cell + 1) - self.time()) / self.column(cell + 2))
+
     def modal(self, formula: Modal) -> Mask:
         raise RhoError("model", "can, must and nu look at the whole chain, so only a query may use them")
 
     def values(self, term: Term) -> Column:
         """True is 1. Where the value is undefined, as the mean of no payloads is, it is NaN."""
         with np.errstate(all="ignore"):
-            return np.broadcast_to(self._numbers(term), self.size)
+            found = self._numbers(term)
+        if type(term) is not Probe:
+            found = np.where(np.isinf(found), np.nan, found)
+        return np.broadcast_to(found, self.size)
 
     def holds(self, formula: Formula) -> Mask:
         if type(formula) is Not:
@@ -92,9 +78,7 @@ class Frame:
                 if wanted.holds(parallel(redex.items())):
                     found |= np.all([self.column(terms[part]) >= n for part, n in redex.items()], axis=0)
             return found
-        truths = self._by_row(
-            self.sights(probe), lambda row: formula.holds(opened(self.seen(probe, row), formula))
-        )
+        truths = self._by_row(self.sights(probe), lambda row: satisfies(self.seen(probe, row), formula))
         return truths.astype(bool)
 
     def is_untied(self, probe: Probe) -> bool:
@@ -102,11 +86,11 @@ class Frame:
         return self.net.tied.isdisjoint(cell for cell, _ in unchained(self.net.members[probe]))
 
     def sights(self, probe: Probe) -> list[Column]:
-        """Columns that between them tell what a `holds` or a `payloads` sees."""
+        """Columns that together determine the value of a `holds` or a `payloads`."""
         return [self.column(cell) for cell, _ in unchained(self.net.members[probe])]
 
     def seen(self, probe: Probe, row: Column) -> dict[Term, int]:
-        """The species that one row of those stands for."""
+        """The copies of each species that one row of those columns stands for."""
         pairs = zip(unchained(self.net.members[probe]), row.tolist(), strict=True)
         return {self.net.meaning[cell]: int(count) for (cell, _), count in pairs if count}
 
@@ -116,21 +100,16 @@ class Frame:
         if type(term) is Probe and term.kind != "payloads":
             return self._probe(term)
         if type(term) is If and all(map(_is_numeric, term.fields())):
-            return np.where(*map(self._numbers, term.fields()))
-        if type(term) is Op:
-            listed = term.args[0].args if len(term.args) == 1 and is_op(term.args[0], "list") else None
-            if term.name in _FOLDS and (listed or len(term.args) > 1):
-                folded = reduce(_FOLDS[term.name], map(self._numbers, listed or term.args))
-                return folded / len(listed or ()) if term.name == "mean" else folded
-            if term.name in _ELEMENTWISE and all(map(_is_numeric, term.args)):
-                return np.asarray(_ELEMENTWISE[term.name](*map(self._numbers, term.args)), dtype=float)
-            if term.name in _COMPARISONS and all(map(_is_numeric, term.args)):
-                left, right = map(self._numbers, term.args)
-                if is_rational(Op("list", term.args), self.net.routine.inexact, {}):
-                    right = np.where(abs(left - right) < TOLERANCE * abs(left), left, right)
-                return np.where(
-                    np.isnan(left) | np.isnan(right), np.nan, _COMPARISONS[term.name](left, right)
-                )
+            condition, then, otherwise = map(self._numbers, term.fields())
+            return np.where(condition == 0, otherwise, np.where(np.isnan(condition), np.nan, then))
+        if type(term) is Op and (row := OPERATORS[term.name]).array:
+            form, slack, args = row.array, slack_of(term, self.net.routine.inexact, {}), _operands(term)
+            if args and all(map(_is_numeric, args)):
+                columns = map(self._numbers, args)
+                if not row.fold:
+                    return np.asarray(form(*columns, *slack), dtype=float)
+                folded = reduce(lambda so_far, column: form(so_far, column, *slack), columns)
+                return folded / len(args) if row.fold.averages else folded
         return self._exactly(term)
 
     def _probe(self, probe: Probe) -> Column:
@@ -139,9 +118,7 @@ class Frame:
         if probe.kind == "holds":
             return self.holds(probe.args[0]).astype(float)
         cell = self.net.watched[probe]
-        if probe.kind == "trace":
-            return self.column(cell) * np.exp((self.column(cell + 1) - self.time()) / self.column(cell + 2))
-        return self.column(cell)
+        return self.trace(cell) if probe.kind == "trace" else self.column(cell)
 
     def _exactly(self, term: Term) -> Column:
         columns: list[Column] = []
@@ -190,12 +167,20 @@ class Frame:
         return np.array([value(table[row]) for row in first], dtype=float)[inverse]
 
 
+def _operands(op: Op) -> tuple[Term, ...]:
+    """The terms that an array form is applied to. A fold has none unless its list is written out."""
+    if OPERATORS[op.name].fold and len(op.args) == 1:
+        return tuple(op.args[0].args) if is_op(op.args[0], "list") else ()
+    return op.args
+
+
 def _is_numeric(term: Term) -> bool:
     """Whether a term surely gives a number or a truth, so that a column of floats can stand for it."""
     if type(term) is If:
         return _is_numeric(term.then) and _is_numeric(term.otherwise)
     if type(term) is Op:
-        return term.name not in ("list", "++", "index", "range", "fail")
+        gives = OPERATORS[term.name].gives  # a NUMBER may be complex, and `+` also adds to a set
+        return gives in (TRUTH, WHOLE, REAL) or (gives is NUMBER and all(map(_is_numeric, _operands(term))))
     return (
         term.kind != "payloads"
         if type(term) is Probe

@@ -7,36 +7,28 @@ is derived then holds wherever all the notes do.
 import operator
 from collections.abc import Callable, Iterable
 from fractions import Fraction
+from functools import partial, reduce
 from typing import Any
 
 import sympy
 
 from rhocalc.calculus.expressions import If, Op
+from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.terms import FALSE, TRUE, Term, Var, evaluate, is_closed
-from rhocalc.calculus.values import NUMBERS, number, wrong
+from rhocalc.calculus.values import NUMBERS, Undefined, number, wrong
 from rhocalc.errors import RhoError
 
 MAX_OPERATIONS = 200  # in the formula of one weight
 
-_PLAIN: dict[str, Callable[..., Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": operator.truediv,
-    "^": operator.pow,
-    "negate": operator.neg,
-    "not": lambda value: 1 - value,
-    "float": operator.pos,
+# The operators on lists that still work when the items hold symbols.
+_ON_LISTS: dict[str, Callable[..., Any]] = {
     "list": lambda *items: list(items),
     "++": operator.add,
     "len": lambda items: sympy.Integer(len(items)),
-    "sum": lambda items: sympy.Add(*items),
-    "prod": lambda items: sympy.Mul(*items),
-    "mean": lambda items: sympy.Add(*items) / len(items),
-    **{name: getattr(sympy, name) for name in ("exp", "log", "sqrt", "sin", "cos", "re", "im")},
+    "index": lambda items, position: dict(enumerate(items))[position],
 }
-_RELATIONS = ("==", "!=", "<", "<=", ">", ">=")
+_ON_LISTS |= {".length": _ON_LISTS["len"], ".nth": _ON_LISTS["index"]}
 
 
 class Algebra:
@@ -84,30 +76,36 @@ class Algebra:
         name = term.name if type(term) is Op else ""
         args = [self.expression(arg) for arg in term.args] if name else []
         try:
-            if name in _PLAIN:
-                return _PLAIN[name](*args)
-            if name in _RELATIONS:
-                return sympy.Integer(self._decide(args[0], name, args[1]))
-            if name in ("min", "max"):
-                return self._extreme(args[0] if len(args) == 1 else args, name == "min")
-            if name == "clamp":
-                return self._extreme([self._extreme(args[:2], False), args[2]], True)
-            if name == "abs":
-                return self._extreme([args[0], -args[0]], False) if args[0].is_real else abs(args[0])
-            if name == "index" and args[1].is_Integer and args[1] >= 0:
-                return args[0][args[1]]
-        except TypeError, ValueError, AttributeError, IndexError:
-            pass  # ill-typed, or undefined at the params' values
+            if name in _ON_LISTS:
+                return _ON_LISTS[name](*args)
+            if name and (row := OPERATORS[name]).symbolic:
+                form = partial(row.symbolic, partial(self._compare, term))
+                if not row.fold:
+                    return form(*args)
+                among = args[0] if len(args) == 1 else args
+                folded = (
+                    reduce(form, among) if among or not row.fold.allows_empty else sympy.S(row.fold.start)
+                )
+                return folded / len(among) if row.fold.averages else folded
+        except TypeError, ValueError, AttributeError, KeyError:
+            pass  # an argument has the wrong type
         raise RhoError(
             "model", f"{brief(term)} has no closed form in these symbols", getattr(term, "place", None)
         )
 
-    def _extreme(self, among: list[Any], least: bool) -> Any:
-        """At a tie the simpler one wins, so a weight that meets its ceiling stays there."""
-        best, *others = sorted(among, key=lambda value: (len(value.free_symbols), sympy.count_ops(value)))
-        for other in others:
-            best = best if self._decide(best, "<=" if least else ">=", other) else other
-        return best
+    def _compare(self, term: Op, left: Any, relation: str, right: Any) -> bool:
+        """Decide a comparison within a term, unless the term is undefined at the params' present values.
+
+        sympy's own result cannot show that, since it takes `sqrt(p) * sqrt(p)` for `p`.
+        """
+        evaluate(term, {name: self._present(name) for name in term.free if name in self.meanings})
+        return self._decide(left, relation, right)
+
+    def _present(self, name: Any) -> Term:
+        value = self.meanings[name].xreplace(self.point)
+        if not value.is_finite:
+            raise Undefined("model", f"{name.text} is undefined at the present values of the params")
+        return number(Fraction(value.p, value.q) if value.is_Rational else complex(value))
 
     def _decide(self, left: Any, relation: str, right: Any) -> bool:
         claim = sympy.Rel(sympy.expand(left - right), 0, relation)

@@ -28,6 +28,7 @@ from rhocalc.engine.network.tables import Address, is_private
 from rhocalc.errors import Place, RhoError
 from rhocalc.exact.chain import Progress
 from rhocalc.exact.symbolic.algebra import Algebra
+from rhocalc.logic.formulae import Equal, Formula
 from rhocalc.syntax.program import Program
 from rhocalc.theory.keys import Assign, Branch, Each, Local, Statement
 from rhocalc.theory.rates import rate_of
@@ -163,10 +164,10 @@ class ParametricChain:
     def _read(self, reaction: Reaction, weights: dict[Address, Any], probe: Probe) -> Term:
         if probe.kind == "weight":
             return self.algebra.term(self.weight(weights, (probe.subject, *probe.args)))
-        channel = probe.args[0].value
-        if is_private(channel):
-            return _messages(contents(self.net, reaction.species), channel)
-        return sum(n * _messages(contents(self.net, (cell,)), channel) for cell, n in self._counts())
+        namespace = probe.args[0]
+        if type(namespace) is Equal and is_private(namespace.value):
+            return _messages(contents(self.net, reaction.species), namespace)
+        return sum(n * _messages(contents(self.net, (cell,)), namespace) for cell, n in self._counts())
 
     def _update(self, update: tuple[Statement, ...], env: Env, weights: dict[Address, Any]) -> None:
         algebra = self.algebra
@@ -187,5 +188,5 @@ class ParametricChain:
                     self._update(then if taken else otherwise, env, weights)
 
 
-def _messages(parts: dict[Term, int], channel: Term) -> int:
-    return sum(n for part, n in parts.items() if type(part) is Send and part.channel == channel)
+def _messages(parts: dict[Term, int], namespace: Formula) -> int:
+    return sum(n for part, n in parts.items() if type(part) is Send and namespace.holds(part.channel))

@@ -7,7 +7,8 @@ from fractions import Fraction
 from itertools import islice, product
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import BUILTINS, If, Op
+from rhocalc.calculus.expressions import If, Op
+from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.printing import brief, channel_text, show
 from rhocalc.calculus.processes import NIL, Send
 from rhocalc.calculus.receipts import Arm, Bind, Receipt
@@ -127,5 +128,5 @@ def _factors(term: Term) -> Iterator[str]:
         for factor in term.args if term.name == "*" else term.args[0].args:
             yield from _factors(factor)
     elif term != 1:
-        is_call = type(term) is Op and term.name in BUILTINS
+        is_call = type(term) is Op and OPERATORS[term.name].notation in ("function", "method")
         yield show(term) if is_call or type(term) not in (Op, If) else f"({show(term)})"

@@ -96,7 +96,7 @@ def _identity(value: Any, name: str) -> str:
 
 def _whole_text(term: Any) -> str:
     if type(term) is Graph:
-        return digest(repr((term.post, term.attributes)))
+        return digest(term.canonical_text())
     return f"[{', '.join(map(_whole_text, term))}]" if type(term) is tuple else show(term)
 
 

@@ -131,7 +131,7 @@ def _digest(texts: Iterable[str]) -> str:
 
 def _value(value: Term) -> str:
     if type(value) is Graph:
-        return f"a graph ({_digest([repr((value.post, value.attributes))])})"
+        return f"a graph ({_digest([value.canonical_text()])})"
     text = show(value)
     return text if len(text) <= 60 else f"{shortened(text, 40)} ({_digest([text])})"
 

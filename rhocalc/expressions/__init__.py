@@ -1,0 +1,1 @@
+"""The table of operators on numbers and truths, from which every evaluator of expressions follows."""
