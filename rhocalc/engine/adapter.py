@@ -5,7 +5,6 @@ from array import array
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
-from itertools import compress, count
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -16,13 +15,12 @@ from rhocalc import limits
 from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.terms import Term, truth
 from rhocalc.calculus.values import as_float, number
-from rhocalc.engine.codegen.arithmetic import decayed
 from rhocalc.engine.interface import Address, Engine, Entries, Family, Inspection, Reactant, Shape
 from rhocalc.engine.kernels.machine import AT_MOST, FIRST_KEY, STATE_ARRAYS, Machine
-from rhocalc.engine.kernels.pools import current
+from rhocalc.engine.kernels.propensity import current
+from rhocalc.engine.kernels.traces import decayed, write_trace
 from rhocalc.engine.network.breakdown import factors, multiplicity
 from rhocalc.engine.network.network import Configuration, Network
-from rhocalc.engine.network.pooling import unpooled
 from rhocalc.engine.observables.cells import watch
 from rhocalc.theory.lattice import denominator_of
 from rhocalc.theory.theory import Theory
@@ -121,7 +119,7 @@ class NetworkEngine:
         cell = net.entry(address)
         m.value[cell] = as_float(value, "a level")
         if net.theory.tables[address[0]].is_trace:
-            m.value[cell + 1] = m.time
+            write_trace(m, cell, m.value[cell])
         elif (lattice := m.lattice[cell]) and not ((fine := denominator_of([value])) and lattice % fine == 0):
             net.own()
             net.refine(cell, fine)
@@ -134,7 +132,7 @@ class NetworkEngine:
 
     def families(self, blocked: bool) -> Iterator[Family]:
         net = self.net
-        indices: Iterable[int] = compress(count(), unpooled(net))
+        indices: Iterable[int] = net.enabled()
         if blocked:
             indices = sorted(set(range(len(net.reactions))).difference(indices))
         for index in indices:

@@ -13,7 +13,7 @@ from rhocalc.calculus.processes import parallel
 from rhocalc.engine.kernels import threshold_groups
 from rhocalc.engine.kernels.firing import fire
 from rhocalc.engine.kernels.machine import FIRED, NEEDS_PRODUCTS
-from rhocalc.engine.kernels.pools import current
+from rhocalc.engine.kernels.propensity import current
 from rhocalc.engine.network import pooling
 from rhocalc.engine.network.breakdown import multiplicity, present
 from rhocalc.engine.network.network import Network

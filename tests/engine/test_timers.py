@@ -8,7 +8,7 @@ from rhocalc.engine.kernels.timers import schedule, unschedule
 
 def test_timers_leave_by_time_and_then_by_the_order_of_scheduling():
     m, expected, draws = Machine(), [], random.Random(1)
-    m.timer = array("d", bytes(8 * 3 * 5000))
+    m.timer = array("d", bytes(8 * 4 * 5000))
     for n in range(5000):
         if expected and draws.random() < (0.3 if n % 1000 < 400 else 0.7):
             assert tuple(m.timer[:3]) == heapq.heappop(expected)

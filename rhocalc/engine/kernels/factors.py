@@ -1,4 +1,4 @@
-"""Kernel: the factors and gates of a propensity that do not fit its three cells."""
+"""Kernels: the factors and gates of a propensity that do not fit in its three cells."""
 
 import math
 
@@ -9,21 +9,25 @@ from rhocalc.native.primitives import invoke
 
 @inline
 def through(m: Machine, at: int, a: float) -> float:
-    """`a`, after a list of steps. A negative rate passes every gate, so that a gate never hides it."""
-    step, value = m.step, m.value
-    while a != 0 and step[at] != END:
-        operation, x, y = step[at], step[at + 1], step[at + 2]
-        if operation == TIMES:
-            a *= value[x] - y
-        elif operation == RATE:
-            a *= invoke(m.routine, m, x, y)
-        elif not 0 < a < math.inf:
-            break
-        elif operation == AT_LEAST:
-            a = a if value[x] >= value[y] else 0.0
-        elif operation == AT_MOST:
-            a = a if value[x] <= value[y] else 0.0
-        elif operation == ASK or value[x] != value[y]:
-            a = math.inf
+    """A partial propensity `a`, after the list of steps at an offset."""
+    while a != 0 and m.step[at] != END:
+        a = after_step(m, at, a)
         at += 3
     return a
+
+
+@inline
+def after_step(m: Machine, at: int, a: float) -> float:
+    """A rate that is negative or not finite passes every gate, so that a gate never hides it."""
+    operation, x, y, value = m.step[at], m.step[at + 1], m.step[at + 2], m.value
+    if operation == TIMES:
+        return float(a * (value[x] - y))
+    if operation == RATE:
+        return a * invoke(m.routine, m, x, y)
+    if not 0 < a < math.inf:
+        return a
+    if operation == AT_LEAST:
+        return a if value[x] >= value[y] else 0.0
+    if operation == AT_MOST:
+        return a if value[x] <= value[y] else 0.0
+    return math.inf if operation == ASK or value[x] != value[y] else a

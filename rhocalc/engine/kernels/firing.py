@@ -17,11 +17,14 @@ from rhocalc.engine.kernels.machine import (
     TIMER,
     TOO_MANY,
     UNRESOLVED,
+    Droppable,
     Machine,
+    Member,
+    SharedBody,
 )
-from rhocalc.engine.kernels.propensity import refresh
+from rhocalc.engine.kernels.propensity import refresh, refresh_escaped
 from rhocalc.engine.kernels.threshold_groups import pick
-from rhocalc.engine.kernels.timers import schedule
+from rhocalc.engine.kernels.timers import schedule_after
 from rhocalc.limits import COUNT
 from rhocalc.native.kernel import inline, kernel
 from rhocalc.native.primitives import invoke
@@ -36,8 +39,8 @@ def fire(m: Machine, effects: Ints, index: int) -> int:
         status = rewrite(m, effects, index)
         m.epoch += 1
         refresh(m, effects[4 * index], effects[4 * index + 1])
-        if m.takes != 0:
-            _refresh_taken(m)
+        if m.takes | m.escaped != 0:
+            _refresh_rest(m)
     return status
 
 
@@ -94,9 +97,11 @@ def _rewrite_in_steps(m: Machine, effects: Ints, index: int) -> int:
         m.taken[m.takes] = body
         m.takes += 1
     for n in range(m.takes):
-        _change(m, operand[m.taken[n] + 3], operand[m.taken[n] + 4], 1.0)
+        taken = Member(operand, m.taken[n])
+        _change(m, taken.first_change, taken.last_change, 1.0)
     _change(m, effects[4 * index], effects[4 * index + 1], 1.0)
-    status = _perform(m, operand[body]) if operand[body] != 0 else FIRED
+    body_steps = SharedBody(operand, body).steps if body != 0 else 0
+    status = _perform(m, body_steps) if body_steps != 0 else FIRED
     return _perform(m, at) if status == FIRED else status
 
 
@@ -110,13 +115,14 @@ def _perform(m: Machine, at: int) -> int:
             if invoke(m.routine, m, x, y) != 0:
                 return NOT_FINITE
         elif operation == DROP:
-            fits = min(value[operand[x]], value[operand[x + 2]] - value[operand[x + 1]])
+            messages = Droppable(operand, x)
+            fits = min(value[messages.copies], value[messages.capacity] - value[messages.occupancy])
             if fits != 0:  # in a saturated network most do not, and then nothing needs refreshing
-                _change(m, operand[x + 3], operand[x + 4], fits)
+                _change(m, messages.first_change, messages.last_change, fits)
                 m.taken[m.takes] = x
                 m.takes += 1
         elif operation == TIMER:
-            schedule(m, m.time + value[x], y)
+            schedule_after(m, value[x], y)
         elif operation == LARGE and value[x] > COUNT:
             return TOO_MANY
         elif operation == PRINT:
@@ -126,7 +132,10 @@ def _perform(m: Machine, at: int) -> int:
 
 
 @kernel
-def _refresh_taken(m: Machine) -> None:
+def _refresh_rest(m: Machine) -> None:
+    """Recompute the readers of what a firing changed beyond its own list of changes."""
     for n in range(m.takes):
-        refresh(m, m.operand[m.taken[n] + 3], m.operand[m.taken[n] + 4])
+        taken = Member(m.operand, m.taken[n])
+        refresh(m, taken.first_change, taken.last_change)
     m.takes = 0
+    refresh_escaped(m)

@@ -1,10 +1,11 @@
 """The flat arrays that the kernels run on. They know no terms.
 
-Every number of a configuration is a *cell* of `value`: a species' count, a sum of counts (a tally), a weight,
-a constant. A reaction's propensity is a product over cells, and its effect is a list of changes to cells.
+Every number of a configuration is a *cell* of `value`: a species' count, a sum of counts, a weight, a part of
+a trace or a constant. A reaction's propensity is a product over cells, and its effect is a list of changes to
+cells.
 """
 
-from rhocalc.native.struct import Bytes, Floats, Ints, Longs, Struct, Words, struct
+from rhocalc.native.struct import Bytes, Floats, Ints, Longs, Record, Struct, Words, struct
 
 # Fixed cells. UNUSED stays 0, and from FIRST_KEY on come the numbers of events under each key.
 ONE, UNUSED, MINTED, ARRIVED, FIRST_KEY = range(5)
@@ -22,14 +23,15 @@ ASK = 5  # always
 ASSUME = 6  # unless cell x equals cell y. In an effect, this says what its products were worked out from.
 # These are the unusual parts of an effect:
 PICK = 7  # draw a group of the threshold at x
-DROP = (
-    8  # add what fits of the messages at operand x: (copies, occupancy, capacity, first change, last change)
-)
+DROP = 8  # add what fits of the `Droppable` at operand x
 TIMER = 9  # arrival y is due after the delay in cell x
 CALL = 10  # run entry x of the theory's routine, on the operands at y
 PRINT = 11
 LARGE = 12  # cell x grows fast enough that it must be checked against the limit
-BODY = 13  # add a body that several reactions share, at operand x: (steps, 0, 0, first change, last change)
+BODY = 13  # add the `SharedBody` at operand x
+
+# A key's flags in `timing`. A key with either is *special*.
+INSTANT, MOVES = 1, 2
 
 UNRESOLVED = -1  # in place of an effect's steps, until its products are worked out
 ROOT = 15  # of the sum tree. The eight places from 0 are scratch.
@@ -39,14 +41,55 @@ FIRST_SCALE = 2.0**30
 FIRED, NEEDS_PRODUCTS, NEEDS_ROOM, PRINTED, NOT_FINITE, TOO_MANY = range(6)
 
 
+class Droppable(Record):
+    """Messages that a capacity may drop. The first three fields are cells."""
+
+    copies: int
+    occupancy: int
+    capacity: int
+    first_change: int
+    last_change: int
+
+
+class SharedBody(Record):
+    """The products of a body that several reactions share."""
+
+    steps: int
+    unused: int
+    also_unused: int
+    first_change: int
+    last_change: int
+
+
+class Member(Record):
+    """A species that has a message on one channel of a threshold."""
+
+    next: int
+    cell: int
+    steps: int
+    first_change: int  # at the same place as in the two records above, so that `taken` can list all three
+    last_change: int
+
+
+class Gate(Record):
+    """Three cells of a capacity. The reactions that it may block read only the last."""
+
+    occupancy: int
+    limit: int
+    is_open: int
+
+
 @struct
 class Machine(Struct):
     # The configuration.
-    value: Floats  # a trace is three cells: its value when last written, that time, and its time constant
-    timer: Floats  # a heap of (due, order, arrival)
+    value: Floats
+    timer: Floats  # a heap of `Timer`s
     timers: int
-    sequence: int
+    sequence: int  # the order of the next timer
     time: float
+    time_low: float  # see `clock`
+    due_low: float  # the low part of the time that the sampler has drawn for the next event
+    alarm: float  # no timer, end of a window or instant step comes before this time
     random: Words
 
     # The reactions.
@@ -61,7 +104,7 @@ class Machine(Struct):
     operand: Ints
     lattice: Floats  # for each exact weight, the denominator of its lattice; 0 for all other cells
     first_reader: Ints  # for each cell, the head of a list in `reader`
-    reader: Ints  # (reaction, next), or minus the operand offset of a gate: (cell, limit, whether it is open)
+    reader: Ints  # (reaction, next), or minus the operand offset of a `Gate` in place of the reaction
     routine: int
     most_timers: int  # that one effect starts
 
@@ -77,7 +120,7 @@ class Machine(Struct):
     most: int
     overflowed: int  # whether the tree lacks some quanta that did not fit
     settled: int  # reactions before this one have the right leaf
-    stale: Ints  # but for these
+    stale: Ints  # reactions whose leaf is out of date all the same
     stales: int
     timer_room: int
 
@@ -85,6 +128,27 @@ class Machine(Struct):
     membership: Ints  # for each reaction: its pool or 0, and its position there
     pooled: Floats
     pooled_size: int
+
+    # Instant reactions, and those whose rate moves.
+    timing: Bytes  # by the cell of a key: its flags
+    special_keys: int  # the flags of all the keys together
+    special_room: int  # a power of two, not less than the number of reactions
+    instant_sums: Floats  # see `instants`
+    window: Floats  # a `Window` for each reaction
+    soonest: Ints  # see `windows`
+    escaped: int  # the first cell of a list of the traces that were written outside their guards
+
+    # The arguments of a rate's interval form, and its second result. See `traces`.
+    window_width: float
+    margin: float  # how far writes may take a trace beyond the range of its decay
+    keeps_sign: int  # whether they may not take it across 0
+    guarding: int  # whether the ranges are to become guards
+    lower_bound: float
+
+    # Weights whose initial value is drawn.
+    drawn: Longs  # `DrawnWeight`s
+    weight_seed: Words
+    needs_draws: int  # whether the seed has changed since they were drawn
 
     # What a sample records.
     column: Ints
@@ -99,7 +163,7 @@ class Machine(Struct):
     takes: int
     active: int
     negative: int
-    epoch: float
+    epoch: float  # counts the firings, so that a threshold is priced only once in each
 
 
 STATE_ARRAYS = (
@@ -114,4 +178,8 @@ STATE_ARRAYS = (
     "scratch",
     "picked",
     "taken",
+    "instant_sums",
+    "window",
+    "soonest",
+    "weight_seed",
 )

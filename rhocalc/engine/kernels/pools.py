@@ -2,64 +2,83 @@
 
 A change to the factor, such as a common supply or a global weight, then costs one product and not one per
 reaction. The pool's whole propensity stands in the main tree, at the leaf of its first member.
-
-A pool's operands are a header and its members. Their sums are a binary heap of floats in `pooled`.
 """
 
 from rhocalc.engine.kernels.factors import through
 from rhocalc.engine.kernels.machine import Machine
 from rhocalc.native.kernel import inline, kernel
 from rhocalc.native.random import uniform
+from rhocalc.native.struct import Floats, Record
 
-SHARED_STEPS, HEAP, ROOM, MEMBERS = range(4)
+
+class Pool(Record):
+    """A pool's operands."""
+
+    shared_steps: int
+    heap: int  # the offset in `m.pooled` of a binary heap of the members' sums
+    room: int  # its number of leaves
+    members: int  # the operand offset of a list of reactions
+
+
+@inline
+def set_in_heap(sums: Floats, heap: int, node: int, value: float) -> float:
+    """Write a leaf of the binary heap of sums at an offset, and give the new total."""
+    sums[heap + node] = value
+    while node > 1:
+        value += sums[heap + (node ^ 1)]
+        node >>= 1
+        sums[heap + node] = value
+    return value
+
+
+@inline
+def draw_from_heap(m: Machine, sums: Floats, heap: int, room: int) -> int:
+    """The position of a leaf, drawn in proportion to its value."""
+    node, target = 1, uniform(m.random) * sums[heap + 1]
+    while node < room:
+        left = sums[heap + 2 * node]
+        passes = int(target >= left) & int(sums[heap + 2 * node + 1] > 0)
+        target -= passes * left
+        node = 2 * node + passes
+    return node - room
 
 
 @inline
 def pool_of(m: Machine, reaction: int) -> int:
-    """The offset of its operands, or 0 for a reaction that is in none."""
+    """The offset of its pool's operands, or 0 for a reaction that is in none."""
     return int(m.membership[2 * reaction]) if m.pooled_size != 0 else 0
 
 
 @inline
 def first_member(m: Machine, pool: int) -> int:
-    return int(m.operand[m.operand[pool + MEMBERS]])
+    return int(m.operand[Pool(m.operand, pool).members])
 
 
 @inline
 def shared(m: Machine, pool: int, part: float) -> float:
     """A part of a propensity, times the pool's factor."""
-    return through(m, m.operand[pool + SHARED_STEPS], part)
+    return through(m, Pool(m.operand, pool).shared_steps, part)
 
 
 @kernel
 def resum(m: Machine, pool: int, reaction: int, part: float) -> float:
     """Give a member its own part of its propensity, and give the pool's propensity."""
-    heap, node = m.operand[pool + HEAP], m.operand[pool + ROOM] + m.membership[2 * reaction + 1]
-    m.pooled[heap + node] = part
-    while node > 1:
-        part += m.pooled[heap + (node ^ 1)]
-        node >>= 1
-        m.pooled[heap + node] = part
-    return shared(m, pool, part)
+    header = Pool(m.operand, pool)
+    leaf = header.room + m.membership[2 * reaction + 1]
+    return shared(m, pool, set_in_heap(m.pooled, header.heap, leaf, part))
 
 
 @kernel
 def draw(m: Machine, pool: int) -> int:
-    heap, room, node = m.operand[pool + HEAP], m.operand[pool + ROOM], 1
-    target = uniform(m.random) * m.pooled[heap + 1]
-    while node < room:
-        left = m.pooled[heap + 2 * node]
-        passes = int(target >= left) & int(m.pooled[heap + 2 * node + 1] > 0)
-        target -= passes * left
-        node = 2 * node + passes
-    return int(m.operand[m.operand[pool + MEMBERS] + node - room])
+    header = Pool(m.operand, pool)
+    return int(m.operand[header.members + draw_from_heap(m, m.pooled, header.heap, header.room)])
 
 
 @inline
-def current(m: Machine, reaction: int) -> float:
-    """The propensity of a reaction in a settled network."""
+def summed(m: Machine, reaction: int) -> float:
+    """What the sums hold for a reaction, with its pool's factor."""
     pool = pool_of(m, reaction)
     if pool == 0:
         return float(m.propensities[reaction])
-    node = m.operand[pool + HEAP] + m.operand[pool + ROOM] + m.membership[2 * reaction + 1]
-    return shared(m, pool, m.pooled[node])
+    header = Pool(m.operand, pool)
+    return shared(m, pool, m.pooled[header.heap + header.room + m.membership[2 * reaction + 1]])

@@ -10,6 +10,7 @@ from array import array
 
 from rhocalc.engine.kernels.machine import ROOT, Machine
 from rhocalc.engine.kernels.pools import draw, pool_of
+from rhocalc.engine.kernels.windows import WINDOW_SIZE
 from rhocalc.native.kernel import inline, kernel
 from rhocalc.native.primitives import pattern, prefetch, word
 from rhocalc.native.random import after_next, bits, scaled, uniform
@@ -180,6 +181,11 @@ def make_room(m: Machine) -> None:
     """Give every reaction a leaf."""
     if m.pooled_size:
         m.membership.frombytes(bytes(4 * (2 * m.reactions - len(m.membership))))
+    if m.special_keys and m.special_room <= m.reactions:
+        m.special_room, m.settled = max(2, 1 << m.reactions.bit_length()), 0
+        m.instant_sums = array("d", [0]) * (2 * m.special_room)
+        m.soonest = array("i", [0]) * (2 * m.special_room)
+        m.window = array("d", [0]) * (WINDOW_SIZE * m.special_room)
     if len(m.propensities) > m.reactions:
         return
     leaves, room = ROOT + 1, 8

@@ -4,26 +4,47 @@ A candidate channel weighs `take` in a group that has it and `skip` (0 or 1) in 
 is the coefficient of x^theta in the product of (skip + take * x). For a rate that is a sum over the binds, a
 second polynomial carries the derivative of that product along the summands.
 
-A threshold's operands are a header and a row for each candidate. Most candidates are just three cells: a
-count, a weight and a term of the sum. The others have ONE for a count, and steps in place of all three.
-A member is a species with a message on the channel: (next, cell, steps, first change, last change).
+A threshold's operands are a `Header`, and then a `Candidate` for each channel.
 """
 
 import math
 
 from rhocalc.engine.kernels.factors import through
-from rhocalc.engine.kernels.machine import ONE, Machine
+from rhocalc.engine.kernels.machine import ONE, Machine, Member
 from rhocalc.native.kernel import inline, kernel
 from rhocalc.native.random import uniform
+from rhocalc.native.struct import Record
 
-STAMP, SIZE, CANDIDATES, SUMS, FACTORS, GATES, HEADER = range(7)
-COUNT, WEIGHT, TERM, MEMBERS, SKIP_STEPS, WEIGHT_STEPS, TERM_STEPS, WIDTH = range(8)
-TAKE, SKIP, SUMMAND, POSITION, GATHERED = range(5)
+
+class Header(Record):
+    stamp: int  # two cells: the epoch in which it was last priced, and that price
+    size: int  # of a group
+    candidates: int
+    sums: int  # whether the rate has a sum over the binds
+    factors: int  # steps
+    gates: int
+
+
+class Candidate(Record):
+    """Most candidates are just three cells. The others have ONE for a count, and use the other fields."""
+
+    count: int
+    weight: int
+    term: int  # of the sum
+    members: int
+    skip_steps: int
+    weight_steps: int
+    term_steps: int
+
+
+HEADER, WIDTH = len(Header.fields), len(Candidate.fields)
+TAKE, SKIP, SUMMAND, POSITION, GATHERED = range(5)  # a row of `scratch`
 
 
 @inline
 def _offered(m: Machine, member: int) -> float:
-    return through(m, m.operand[member + 2], m.value[m.operand[member + 1]])
+    record = Member(m.operand, member)
+    return through(m, record.steps, m.value[record.cell])
 
 
 @kernel
@@ -31,21 +52,21 @@ def _gather(m: Machine, at: int) -> int:
     """List in `scratch` the candidates that can matter. `active` counts those that have a message."""
     operand, scratch, value = m.operand, m.scratch, m.value
     row = active = negative = 0
-    for position in range(operand[at + CANDIDATES]):
-        candidate = at + HEADER + WIDTH * position
-        present = value[operand[candidate + COUNT]]
-        take, skip = present * value[operand[candidate + WEIGHT]], 1.0
-        summand = value[operand[candidate + TERM]]
-        if operand[candidate + COUNT] == ONE:
+    for position in range(Header(operand, at).candidates):
+        candidate = Candidate(operand, at + HEADER + WIDTH * position)
+        present = value[candidate.count]
+        take, skip = present * value[candidate.weight], 1.0
+        summand = value[candidate.term]
+        if candidate.count == ONE:
             take = present = 0.0
-            member = operand[candidate + MEMBERS]
+            member = candidate.members
             while member != 0:
-                present += value[operand[member + 1]]
+                present += value[Member(operand, member).cell]
                 take += _offered(m, member)
-                member = operand[member]
-            skip = through(m, operand[candidate + SKIP_STEPS], 1.0)
-            summand = through(m, operand[candidate + TERM_STEPS], 1.0 if take != 0 else 0.0)
-            take = through(m, operand[candidate + WEIGHT_STEPS], take)
+                member = Member(operand, member).next
+            skip = through(m, candidate.skip_steps, 1.0)
+            summand = through(m, candidate.term_steps, 1.0 if take != 0 else 0.0)
+            take = through(m, candidate.weight_steps, take)
         scratch[row + TAKE], scratch[row + SKIP] = take, skip
         scratch[row + SUMMAND], scratch[row + POSITION] = summand, position
         row += GATHERED * int((take != 0) | (skip == 0))
@@ -61,7 +82,7 @@ def _multiply(m: Machine, at: int, found: int, stride: int) -> int:
 
     With a stride, each table is kept for the draw.
     """
-    scratch, size, sums = m.scratch, m.operand[at + SIZE], m.operand[at + SUMS]
+    scratch, size, sums = m.scratch, Header(m.operand, at).size, Header(m.operand, at).sums
     table = GATHERED * found
     for n in range(2 * size + 2):
         scratch[table + n] = 0.0
@@ -84,8 +105,9 @@ def _multiply(m: Machine, at: int, found: int, stride: int) -> int:
 
 
 @kernel
-def _has_negative_group(m: Machine, at: int, found: int) -> bool:
-    scratch, size = m.scratch, m.operand[at + SIZE]
+def _hides_negative_group(m: Machine, at: int, found: int) -> bool:
+    """Whether one of several groups has a negative rate, which their total might not show."""
+    scratch, size = m.scratch, Header(m.operand, at).size
     negative = positive = inhibiting = 0
     for n in range(found):
         negative += int(scratch[GATHERED * n + TAKE] < 0)
@@ -112,26 +134,46 @@ def _has_negative_group(m: Machine, at: int, found: int) -> bool:
 
 
 @kernel
+def has_negative_group(m: Machine, at: int) -> bool:
+    """Whether some group's rate is negative, even if their total overflows."""
+    found, size = _gather(m, at), Header(m.operand, at).size
+    if m.negative == 0:
+        return False
+    total = m.scratch[_multiply(m, at, found, 0) + size + (size + 1) * Header(m.operand, at).sums]
+    return bool(total < 0 or _hides_negative_group(m, at, found))
+
+
+@kernel
+def has_positive_group(m: Machine, at: int) -> bool:
+    """Whether some group's rate is positive, even if their total underflows."""
+    header, found = Header(m.operand, at), _gather(m, at)
+    for row in range(0, GATHERED * found, GATHERED):
+        m.scratch[row + TAKE] = 1.0 if m.scratch[row + TAKE] != 0 else 0.0
+        m.scratch[row + SUMMAND] = 1.0 if m.scratch[row + SUMMAND] > 0 and m.negative == 0 else 0.0
+    return bool(m.scratch[_multiply(m, at, found, 0) + header.size + (header.size + 1) * header.sums] > 0)
+
+
+@kernel
 def threshold_propensity(m: Machine, at: int, a: float) -> float:
-    size = m.operand[at + SIZE]
-    gate = through(m, m.operand[at + GATES], 1.0)
+    size = Header(m.operand, at).size
+    gate = through(m, Header(m.operand, at).gates, 1.0)
     found = _gather(m, at) if gate != 0 else 0
     if gate == 0 or m.active < size:
         return 0.0
-    if gate == math.inf or (m.negative != 0 and _has_negative_group(m, at, found)):
+    if gate == math.inf or (m.negative != 0 and _hides_negative_group(m, at, found)):
         return math.inf
-    total = m.scratch[_multiply(m, at, found, 0) + size + (size + 1) * m.operand[at + SUMS]]
-    return through(m, m.operand[at + FACTORS], a * total)
+    total = m.scratch[_multiply(m, at, found, 0) + size + (size + 1) * Header(m.operand, at).sums]
+    return through(m, Header(m.operand, at).factors, a * total)
 
 
 @kernel
 def pick(m: Machine, at: int) -> None:
     """Draw a group in proportion to its propensity: mark it in `picked`, and list its members in `taken`."""
-    operand, scratch, size = m.operand, m.scratch, m.operand[at + SIZE]
+    operand, scratch, size = m.operand, m.scratch, Header(m.operand, at).size
     found = _gather(m, at)
     stride = 2 * size + 2
     table = _multiply(m, at, found, stride)
-    for position in range(operand[at + CANDIDATES]):
+    for position in range(Header(operand, at).candidates):
         m.picked[position] = 0
     m.takes = 0
     so_far = 0.0
@@ -142,7 +184,7 @@ def pick(m: Machine, at: int) -> None:
         if wanted == 0:
             break
         taking, skipping = scratch[table + wanted - 1], scratch[table + wanted]
-        if operand[at + SUMS] != 0:
+        if Header(operand, at).sums != 0:
             taking = scratch[table + size + wanted] + (so_far + scratch[row + SUMMAND]) * taking
             skipping = scratch[table + size + 1 + wanted] + so_far * skipping
         taking, skipping = abs(taking * scratch[row + TAKE]), abs(skipping * scratch[row + SKIP])
@@ -150,7 +192,7 @@ def pick(m: Machine, at: int) -> None:
             position = int(scratch[row + POSITION])
             so_far += scratch[row + SUMMAND]
             m.picked[position] = 1
-            m.taken[m.takes] = _pick_member(m, operand[at + HEADER + WIDTH * position + MEMBERS])
+            m.taken[m.takes] = _pick_member(m, Candidate(operand, at + HEADER + WIDTH * position).members)
             m.takes += 1
 
 
@@ -162,5 +204,5 @@ def _pick_member(m: Machine, member: int) -> int:
         seen += weight
         if weight > 0 and (weight == seen or uniform(m.random) * seen < weight):
             chosen = member
-        member = m.operand[member]
+        member = Member(m.operand, member).next
     return chosen

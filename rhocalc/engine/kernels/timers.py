@@ -1,49 +1,83 @@
 """Kernels: the heap of pending `after`s and `at`s, by time and then by the order of scheduling."""
 
+from rhocalc.engine.kernels.clock import delayed, low_part, precedes
 from rhocalc.engine.kernels.machine import Machine
 from rhocalc.native.kernel import inline, kernel
-from rhocalc.native.struct import Floats
+from rhocalc.native.struct import Floats, Record
 
 # An `at` goes before any `after` of its time, and what it adds goes before the next `at`.
 FIRST_AT = -(2**52)
 AT_SPACING = 2**26
+_APART = 1 + 2.0**-50  # floats that differ by this factor are in order whatever their low parts
+
+
+class Timer(Record):
+    due: float
+    order: float
+    arrival: float
+    due_low: float
+
+
+TIMER_SIZE = len(Timer.fields)
 
 
 @inline
-def _sooner(timer: Floats, at: int, due: float, order: float) -> int:
-    return int(timer[3 * at] < due) | (int(timer[3 * at] == due) & int(timer[3 * at + 1] < order))
+def _is_sooner(heap: Floats, position: int, due: float, low: float, order: float) -> int:
+    timer = Timer(heap, TIMER_SIZE * position)
+    if max(timer.due, due) > _APART * min(timer.due, due):
+        return int(timer.due < due)
+    if precedes(timer.due, timer.due_low, due, low):
+        return 1
+    return int(timer.order < order and not precedes(due, low, timer.due, timer.due_low))
 
 
 @inline
-def _move(timer: Floats, source: int, hole: int) -> None:
-    for n in range(3):
-        timer[3 * hole + n] = timer[3 * source + n]
+def _move(heap: Floats, source: int, hole: int) -> None:
+    for n in range(TIMER_SIZE):
+        heap[TIMER_SIZE * hole + n] = heap[TIMER_SIZE * source + n]
 
 
 @inline
-def _place(timer: Floats, hole: int, due: float, order: float, arrival: float) -> None:
-    while hole > 0 and not _sooner(timer, (hole - 1) >> 1, due, order):
-        _move(timer, (hole - 1) >> 1, hole)
+def _place(heap: Floats, hole: int, due: float, low: float, order: float, arrival: float) -> None:
+    while hole > 0 and not _is_sooner(heap, (hole - 1) >> 1, due, low, order):
+        _move(heap, (hole - 1) >> 1, hole)
         hole = (hole - 1) >> 1
-    timer[3 * hole], timer[3 * hole + 1], timer[3 * hole + 2] = due, order, arrival
+    timer = Timer(heap, TIMER_SIZE * hole)
+    timer.due, timer.due_low, timer.order, timer.arrival = due, low, order, arrival
 
 
 @kernel
-def schedule(m: Machine, due: float, arrival: int) -> None:
-    _place(m.timer, m.timers, due, float(m.sequence), float(arrival))
+def schedule_exactly(m: Machine, due: float, low: float, arrival: int) -> None:
+    """Add a timer. The heap must have room for it."""
+    _place(m.timer, m.timers, due, low, float(m.sequence), float(arrival))
     m.sequence += 1
     m.timers += 1
+    m.alarm = min(m.alarm, due)
+
+
+@inline
+def schedule(m: Machine, due: float, arrival: int) -> None:
+    """Add a timer for a written time. `m.time` stands for this very moment."""
+    schedule_exactly(m, due, m.time_low if due == m.time else low_part(due), arrival)
+
+
+@inline
+def schedule_after(m: Machine, delay: float, arrival: int) -> None:
+    due, low = delayed(m.time, m.time_low, delay)
+    schedule_exactly(m, due, low, arrival)
 
 
 @kernel
 def unschedule(m: Machine) -> None:
     """Remove the soonest timer. Its hole sinks all the way, since the last timer belongs near the leaves."""
     m.timers -= 1
-    timer, last, hole = m.timer, m.timers, 0
-    while 2 * hole + 2 <= last:
+    heap, hole = m.timer, 0
+    while 2 * hole + 2 <= m.timers:
         child = 2 * hole + 1
-        child += _sooner(timer, child + 1, timer[3 * child], timer[3 * child + 1])
-        _move(timer, child, hole)
+        left = Timer(heap, TIMER_SIZE * child)
+        child += _is_sooner(heap, child + 1, left.due, left.due_low, left.order)
+        _move(heap, child, hole)
         hole = child
-    if hole != last:
-        _place(timer, hole, timer[3 * last], timer[3 * last + 1], timer[3 * last + 2])
+    if hole != m.timers:
+        last = Timer(heap, TIMER_SIZE * m.timers)
+        _place(heap, hole, last.due, last.due_low, last.order, last.arrival)

@@ -9,7 +9,7 @@ from rhocalc.calculus.processes import parallel
 from rhocalc.calculus.receipts import Receipt
 from rhocalc.engine.kernels.factors import through
 from rhocalc.engine.kernels.machine import AT_LEAST, AT_MOST
-from rhocalc.engine.kernels.pools import current
+from rhocalc.engine.kernels.propensity import current
 from rhocalc.engine.network.pricing import price
 from rhocalc.engine.network.redexes import offered
 from rhocalc.engine.network.tables import Step, Tables, unchained
@@ -82,7 +82,7 @@ def present(net: Tables) -> Iterator[int]:
 
 def describe(net: Tables, index: int, width: int = 80) -> str:
     """A redex as source text: the firing group and the messages, or the message that leaks."""
-    _, _, _, receipt, arm, messages, _ = net.reactions[index]
+    _, _, _, receipt, arm, messages, _, _ = net.reactions[index]
     group = [Receipt((arm,), receipt.persistent)] if receipt and arm else []
     return brief(parallel([(part, 1) for part in (*messages, *group)]), width)
 

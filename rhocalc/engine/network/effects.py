@@ -1,4 +1,4 @@
-"""Resolving a reaction or an arrival: writing down its whole effect for the kernel."""
+"""Computes the effect of a reaction or an arrival when it is first needed, and stores it for the kernel."""
 
 from array import array
 
@@ -11,10 +11,11 @@ from rhocalc.engine.network.operands import Binder, Bound
 from rhocalc.engine.network.pricing import binder, env_of, is_tied, label, supplies, watchers
 from rhocalc.engine.network.products import Outcome
 from rhocalc.engine.network.reactions import Reaction
-from rhocalc.engine.network.redexes import bindings, fixed_binds
+from rhocalc.engine.network.redexes import all_bindings, bindings, fixed_binds
 from rhocalc.engine.network.species import contents, intern
 from rhocalc.engine.network.tables import Step, Tables, is_private
 from rhocalc.errors import RhoError
+from rhocalc.logic.formulae import Formula
 from rhocalc.theory.theory import Intervention
 
 
@@ -57,6 +58,8 @@ def resolve_arrival(net: Tables, index: int) -> None:
             env = {**what.block.env(what.indices), READY: Budget()}
             entry = net.routine.plans[what.block].update
             call = _call(outcome, entry, entry and Binder(net, {}).entry(entry.block, env))
+        elif isinstance(what, Formula):
+            outcome.remove(what)
         else:
             outcome.produce(what, {}, "dropped")
     except RhoError as error:
@@ -84,6 +87,8 @@ def _consume(outcome: Outcome, reaction: Reaction) -> Env:
             taken.append(message)
             if net.theory.capacities:
                 outcome.gain(message, -1)
+    if reaction.arm and reaction.way:
+        bound = all_bindings(fixed_binds(reaction.arm), reaction.messages)[reaction.way]
     if net.tied and is_tied(net, reaction):
         outcome.left = contents(net, reaction.species)
         for cell in reaction.species:

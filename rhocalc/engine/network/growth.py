@@ -11,10 +11,12 @@ from rhocalc.calculus.processes import New, Send
 from rhocalc.calculus.receipts import Arm, Receipt
 from rhocalc.calculus.terms import TRUE, Term
 from rhocalc.calculus.values import NeedsGroups
+from rhocalc.engine.kernels.machine import MOVES
 from rhocalc.engine.kernels.sum_tree import make_room
+from rhocalc.engine.network.namespace_counts import feed_namespaces
 from rhocalc.engine.network.pricing import add_reaction, binder, env_of, install, label, supplies
 from rhocalc.engine.network.reactions import Reaction
-from rhocalc.engine.network.redexes import fillings, fixed_binds
+from rhocalc.engine.network.redexes import all_bindings, fillings, fixed_binds, is_ambiguous
 from rhocalc.engine.network.species import inside
 from rhocalc.engine.network.tables import Tables, is_private, unchained
 from rhocalc.engine.network.thresholds import (
@@ -52,6 +54,8 @@ def match(net: Tables) -> None:
             _match(net, cell)
             if before >> 18 != net.machine.reactions >> 18 and before > 20 * len(net.species):
                 limits.within(_sure_reactions(net), limits.REACTIONS, "shapes of redex")
+    if net.unfed:
+        feed_namespaces(net)
 
 
 def _sure_reactions(net: Tables) -> int:
@@ -64,6 +68,7 @@ def _sure_reactions(net: Tables) -> int:
         prod(offers[bind.channel, -1 if bind.patterns is None else len(bind.patterns)] for bind in binds)
         for binds in arms
         if len({bind.channel for bind in binds}) == len(binds)
+        and all(bind.as_list is None for bind in binds)
         and all(type(pattern) in (Capture, Anything) for bind in binds for pattern in bind.patterns or ())
     )
 
@@ -93,7 +98,7 @@ def _match(net: Tables, cell: int) -> None:
         )
     for part, count in inside(species).items():
         if type(part) is Send and not part.persistent:
-            _claimed(net, part, ((cell,), None, None, (part,), count))
+            _claimed(net, part, ((cell,), None, None, (part,), count, 0))
         elif type(part) is Receipt:
             for arm, wide in _arms(net, cell, part):
                 for channel in dict.fromkeys([bind.channel for bind in fixed_binds(arm)]):
@@ -147,6 +152,8 @@ def _wide(net: Tables, cell: int, arm: Arm) -> Threshold:
     threshold = classify(net, arm)
     trial = Reaction(threshold.key, threshold.indices, (cell,), None, arm, (), 1)
     plan, env, bind = net.routine.plans[threshold.key], env_of(trial), binder(net, trial)
+    if net.timing_of(threshold.key.name) & MOVES:
+        raise NeedsGroups(f"{threshold.key.name}'s rate reads a trace or `now`")
     common, factor, summand, over = plan.split
     try:
         bind.rate(common, env)
@@ -168,15 +175,18 @@ def _communications(
 ) -> None:
     binds = fixed_binds(arm) if wide else arm.binds
     for slots, messages, share in fillings(net, host, receipt, binds, newest):
-        if wide is None:
-            _claimed(net, Redex(arm, receipt.persistent, messages), (slots, receipt, arm, messages, share))
-            continue
-        index = add_reaction(net, Reaction(wide.key, wide.indices, slots, receipt, arm, messages, share))
-        net.thresholds[index] = wide
-        net.outdated[index] = None
-        enrol_threshold(net, index)
-        for channel in wide.bind.channel:
-            net.candidacies[channel] = (index, net.candidacies.get(channel))
+        ways = len(all_bindings(binds, messages)) if is_ambiguous(binds) else 1
+        for way in range(ways):
+            shape = slots, receipt, arm, messages, share / ways if ways > 1 else share, way
+            if wide is None:
+                _claimed(net, Redex(arm, receipt.persistent, messages), shape)
+                continue
+            index = add_reaction(net, Reaction(wide.key, wide.indices, *shape))
+            net.thresholds[index] = wide
+            net.outdated[index] = None
+            enrol_threshold(net, index)
+            for channel in wide.bind.channel:
+                net.candidacies[channel] = (index, net.candidacies.get(channel))
 
 
 def _claimed(net: Tables, redex: Redex | Send, shape: tuple[Any, ...]) -> None:

@@ -2,8 +2,9 @@
 
 import math
 from array import array
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from itertools import compress
 from typing import NamedTuple
 
 from rhocalc import limits
@@ -13,11 +14,16 @@ from rhocalc.calculus.receipts import Receipt
 from rhocalc.calculus.terms import Term
 from rhocalc.engine.codegen.routine import Routine
 from rhocalc.engine.kernels import timers
+from rhocalc.engine.kernels.clock import low_part
+from rhocalc.engine.kernels.drawn_weights import draw_weights
 from rhocalc.engine.kernels.firing import ready
-from rhocalc.engine.kernels.machine import FIRST_KEY, MINTED, NEEDS_PRODUCTS, ROOT, TIMER, UNRESOLVED
+from rhocalc.engine.kernels.instants import instant_total, timing_of
+from rhocalc.engine.kernels.machine import FIRST_KEY, MINTED, MOVES, NEEDS_PRODUCTS, ROOT, TIMER, UNRESOLVED
 from rhocalc.engine.kernels.pools import pool_of
-from rhocalc.engine.kernels.propensity import propensity, settle
+from rhocalc.engine.kernels.propensity import current, propensity, settle
 from rhocalc.engine.kernels.sum_tree import is_ready, take_marked
+from rhocalc.engine.kernels.threshold_groups import has_negative_group
+from rhocalc.engine.kernels.traces import Trace
 from rhocalc.engine.network.breakdown import factors
 from rhocalc.engine.network.effects import resolve, resolve_arrival
 from rhocalc.engine.network.growth import grow, match
@@ -28,8 +34,18 @@ from rhocalc.engine.network.species import UNMEASURED, heft, inside, intern, wit
 from rhocalc.engine.network.tables import Address, Tables
 from rhocalc.engine.observables.cells import watch
 from rhocalc.errors import RhoError
+from rhocalc.logic.formulae import Formula
 from rhocalc.theory.keys import assignments
 from rhocalc.theory.theory import Intervention, Theory
+
+
+class Remainders(NamedTuple):
+    """The low parts of a configuration's times. One that is missing is taken from its float."""
+
+    time: float | None = None
+    due: float = 0.0  # of the next event
+    traces: Mapping[Address, float] = frozendict()
+    timers: Mapping[int, float] = frozendict()  # by their order
 
 
 class Configuration(NamedTuple):
@@ -45,6 +61,8 @@ class Configuration(NamedTuple):
     time: float
     random: tuple[int, ...]
     scale: float
+    remainders: Remainders = Remainders()
+    weight_seed: tuple[int, ...] = (0, 0)  # it fixes the initial values that are drawn
 
 
 class Network(Tables):
@@ -59,6 +77,8 @@ class Network(Tables):
         net.probes = tuple(dict.fromkeys(probes))
         for probe in net.probes:
             watch(net, probe)
+            if probe.kind == "trace":
+                net.record(net.watched[probe] + Trace.fields.index("written_low"))
         return net
 
     @classmethod
@@ -89,16 +109,20 @@ class Network(Tables):
             c for c, n in counts.items() if n == 1 and getattr(self.meaning[c], "persistent", False)
         }
 
-    def schedule(self, due: float, order: int, what: Term | Intervention) -> None:
+    def schedule(self, due: float, order: int, what: Term | Intervention, low: float | None = None) -> None:
+        """Add a timer. Without a low part, `machine.time` stands for this very moment."""
         self.make_room(1)
         self.machine.sequence = order
-        timers.schedule(self.machine, due, self.arrival(what))
+        if low is None:
+            timers.schedule(self.machine, due, self.arrival(what))
+        else:
+            timers.schedule_exactly(self.machine, due, low, self.arrival(what))
 
     def make_room(self, extra: int = 0) -> None:
         m = self.machine
         if (needed := m.timers + m.most_timers + extra) > m.timer_room:
             limits.within(needed, limits.TIMERS, "pending `after`s")
-            m.timer.frombytes(bytes(8 * 3 * (2 * needed - m.timer_room)))
+            m.timer.frombytes(bytes(8 * timers.TIMER_SIZE * (2 * needed - m.timer_room)))
             m.timer_room = 2 * needed
 
     def resolve(self, index: int, arrival: bool = False) -> None:
@@ -139,7 +163,7 @@ class Network(Tables):
                         self._resolve_ahead(index - 1)
                     else:
                         arrival += 1
-                        if type(self.arrivals[arrival - 1]) is not Intervention:
+                        if not isinstance(self.arrivals[arrival - 1], Intervention | Formula):
                             resolve_arrival(self, arrival - 1)
                 except RhoError, RecursionError:
                     budget -= 100  # it is raised again if it ever happens
@@ -194,23 +218,44 @@ class Network(Tables):
         settle(self.machine)
 
     def _bad_rate(self, index: int) -> RhoError:
-        reaction, rate = self.reactions[index], factors(self, index).rate
-        what = (
-            "negative for some group" if index in self.thresholds else "too large for its number of redexes"
-        )
-        what = "not finite" if not math.isfinite(rate) else f"negative ({rate:.6g})" if rate < 0 else what
-        message = f"the rate of {label(reaction)} is {what} at time {self.machine.time:.6g}"
+        m, reaction, rate = self.machine, self.reactions[index], factors(self, index).rate
+        what = "too large for a float, with its number of redexes"
+        if math.isnan(rate):
+            what = "undefined (not finite)"
+        elif not math.isfinite(rate):
+            what = "not finite"
+        elif rate < 0:
+            what = f"negative ({rate:.6g})"
+        elif index in self.thresholds and has_negative_group(m, self.thresholds[index].record):
+            what = "negative for some group"
+        elif timing_of(m, index) & MOVES and propensity(m, index) < math.inf:
+            message = f"the rate of {label(reaction)} cannot be bounded closely enough at time {m.time:.6g}"
+            advice = "write it so that each trace, and `now`, appears in it as few times as possible"
+            return RhoError("limit", f"{message}; {advice}", reaction.key.place)
+        message = f"the rate of {label(reaction)} is {what} at time {m.time:.6g}"
         return RhoError("runtime", message, reaction.key.place)
 
-    def enabled(self) -> array[int]:
-        """The reactions of positive propensity, in order."""
-        import numpy as np
+    @property
+    def is_vanishing(self) -> bool:
+        """Whether an instant reaction is enabled, so that no time can pass."""
+        return instant_total(self.machine) > 0
 
-        return array("i", (np.frombuffer(unpooled(self)) != 0).nonzero()[0].astype(np.intc).tobytes())
+    def enabled(self) -> array[int]:
+        """The reactions that can fire next, in order: the enabled instant ones, if there are any."""
+        return array("i", compress(range(self.machine.reactions), self._chances()))
 
     @property
     def total(self) -> float:
-        return math.fsum(self.machine.propensities)
+        """The sum of their propensities, or of their weights if they are instant."""
+        return math.fsum(self._chances() if self.machine.special_keys else self.machine.propensities)
+
+    def _chances(self) -> array[float]:
+        m = self.machine
+        found: array[float] = m.instant_sums[m.special_room :] if self.is_vanishing else unpooled(self)
+        if m.special_keys & MOVES:  # the sums hold bounds
+            for index in [*compress(range(m.reactions), found)]:
+                found[index] = current(m, index)
+        return found
 
     def counts(self) -> dict[Term, int]:
         """The species that are present."""
@@ -241,14 +286,14 @@ class Network(Tables):
 
     def configuration(self, living_only: bool = False) -> Configuration:
         m = self.machine
-        weights, traces = {}, {}
+        weights, traces, written_low = {}, {}, {}
         for address, cell in self.entries.items():
             if self.theory.tables[address[0]].is_trace:
-                if m.value[cell]:
-                    traces[address] = m.value[cell], m.value[cell + 1]
+                if (trace := Trace(m.value, cell)).level:
+                    traces[address], written_low[address] = (trace.level, trace.written), trace.written_low
             elif m.value[cell] != self.initial[cell] or not (living_only or m.lattice[cell]):
                 weights[address] = m.value[cell], int(m.lattice[cell])
-        pending = [m.timer[3 * n : 3 * n + 3] for n in range(m.timers)]
+        pending = [timers.Timer(m.timer, timers.TIMER_SIZE * n) for n in range(m.timers)]
         return Configuration(
             [
                 (self.meaning[c], int(m.value[c]))
@@ -257,32 +302,38 @@ class Network(Tables):
             ],
             weights,
             traces,
-            [(due, int(order), self.arrivals[int(arrival)]) for due, order, arrival in pending],
+            [(timer.due, int(timer.order), self.arrivals[int(timer.arrival)]) for timer in pending],
             m.sequence,
             int(m.value[MINTED]),
             {name: int(m.value[cell]) for name, cell in self._counters().items() if m.value[cell]},
             m.time,
             tuple(m.random),
             m.scale,
+            Remainders(m.time_low, m.due_low, written_low, {int(t.order): t.due_low for t in pending}),
+            tuple(m.weight_seed),
         )
 
     def restored(self, saved: Configuration, probes: Iterable[Probe] = ()) -> Network:
         """A fresh network of the same theory in that configuration, watching these probes too."""
         with limits.nesting(), limits.bulk():
             net = self.watching(self.routine, (*self.probes, *probes), self.writes_out)
-            m = net.machine
+            m, lows = net.machine, saved.remainders
+            m.time, m.time_low = saved.time, low_part(saved.time) if lows.time is None else lows.time
+            m.due_low, m.weight_seed = lows.due, array("Q", saved.weight_seed)
+            draw_weights(m)
             net._fill({intern(net, term): count for term, count in saved.species})
             for address, (value, lattice) in saved.weights.items():
                 cell = net.entry(address)
                 m.value[cell], m.lattice[cell] = value, lattice
             for address, (value, written) in saved.traces.items():
-                cell = net.entry(address)
-                m.value[cell], m.value[cell + 1] = value, written
+                trace = Trace(m.value, net.entry(address))
+                trace.level, trace.written = value, written
+                trace.written_low = lows.traces[address] if address in lows.traces else low_part(written)
             for due, order, what in saved.timers:
-                net.schedule(due, order, what)
+                net.schedule(due, order, what, lows.timers.get(order))
             for name, cell in net._counters().items():
                 m.value[cell] = saved.fired.get(name, 0)
-            m.sequence, m.value[MINTED], m.time = saved.sequence, saved.minted, saved.time
+            m.sequence, m.value[MINTED] = saved.sequence, saved.minted
             m.random, m.scale = array("Q", saved.random), saved.scale
             grow(net)
         return net

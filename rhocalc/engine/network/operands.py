@@ -1,16 +1,21 @@
 """Working out, for one reaction, the cells that its rate and its update refer to."""
 
+import math
+
 from attrs import Factory, define
 
 from rhocalc.calculus.expressions import If, Probe
 from rhocalc.calculus.processes import Send
-from rhocalc.calculus.terms import READY, SAMPLE, TRUE, Env, Term, is_dynamic, substitute
+from rhocalc.calculus.terms import FALSE, READY, SAMPLE, TRUE, Env, Term, is_dynamic, substitute
 from rhocalc.calculus.values import NeedsGroups, Subset, as_float, boolean, items
 from rhocalc.engine.codegen.lowering import Block, Operand, Write
 from rhocalc.engine.codegen.routine import Rate
 from rhocalc.engine.kernels.machine import RATE, TIMES, UNUSED
+from rhocalc.engine.network.namespace_counts import namespace_count
+from rhocalc.engine.network.species import is_counted
 from rhocalc.engine.network.tables import Step, Tables, is_private
 from rhocalc.errors import RhoError
+from rhocalc.logic.formulae import Equal
 from rhocalc.theory.lattice import denominator_of
 
 
@@ -60,7 +65,9 @@ class Binder:
 
     def _monomial(self, term: Term, env: Env, cells: list[int]) -> float:
         if not is_dynamic(term):
-            return as_float(substitute(term, env), "a rate")
+            exact = substitute(term, env)
+            constant = float(exact is TRUE) if exact is TRUE or exact is FALSE else as_float(exact, "a rate")
+            return _unless_lost(constant, exact is not FALSE and exact != 0)
         if type(term) is Probe:
             cells.append(self._cell(term, env))
             return 1.0
@@ -71,12 +78,13 @@ class Binder:
         if term.name == "prod":
             product = 1.0
             for inner in term.args[0].ranges.each(env):
-                product *= self._monomial(term.args[0].body, inner, cells)
+                factor = self._monomial(term.args[0].body, inner, cells)
+                product = _unless_lost(product * factor, bool(product and factor))
             return product
         left, right = self._monomial(term.args[0], env, cells), self._monomial(term.args[1], env, cells)
         if term.name == "/" and not right:
             raise RhoError("model", "division by zero", term.place)
-        return left * right if term.name == "*" else left / right
+        return _unless_lost(left * right if term.name == "*" else left / right, bool(left and right))
 
     def _cell(self, probe: Probe, env: Env) -> int:
         args = [substitute(arg, env) for arg in probe.args]
@@ -84,9 +92,12 @@ class Binder:
             if Subset in map(type, args):
                 raise NeedsGroups("an index needs to know which binds fired")
             return self.net.entry((probe.subject, *args))
+        if type(args[0]) is not Equal:
+            return namespace_count(self.net, args[0])
         channel = args[0].value
         if not is_private(channel):
-            return self.net.occupancy(channel)
+            is_fed = is_counted(self.net, channel)
+            return self.net.occupancy(channel) if is_fed else namespace_count(self.net, args[0])
         return self.net.constant(
             sum(n for p, n in self.near.items() if type(p) is Send and p.channel == channel)
         )
@@ -132,7 +143,8 @@ class Binder:
                     cell, denominator_of([_attempt(constant, env) for constant in write.constants])
                 )
         bound.writes.append(cell)
-        if write.table in self.net.routine.priced:
+        # A trace that is written has its readers recomputed only if it leaves its guard.
+        if write.table in self.net.routine.priced and not self.net.theory.tables[write.table].is_trace:
             bound.repricing.append(cell)
 
     def _operand(self, operand: Operand, env: Env, bound: Bound) -> int:
@@ -168,6 +180,11 @@ class Binder:
             self.net.loops[known] = self._passes(block, passes, positions)
         bound: Bound = self.net.loops[known]
         return bound
+
+
+def _unless_lost(constant: float, is_nonzero: bool) -> float:
+    """A constant that has underflowed becomes the smallest float, so that its redex stays enabled."""
+    return math.copysign(math.ulp(0.0), constant) if is_nonzero and not constant else constant
 
 
 def _attempt(constant: Term, env: Env) -> Term:

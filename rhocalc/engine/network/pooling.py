@@ -3,8 +3,10 @@
 from array import array
 from collections import Counter
 
+from rhocalc.engine.kernels.instants import timing_of
 from rhocalc.engine.kernels.machine import RATE, TIMES
-from rhocalc.engine.kernels.pools import HEAP, MEMBERS, ROOM, first_member, pool_of, shared
+from rhocalc.engine.kernels.pools import Pool as Header
+from rhocalc.engine.kernels.pools import first_member, pool_of, shared
 from rhocalc.engine.kernels.sum_tree import FEW_REACTIONS
 from rhocalc.engine.network.tables import Pool, Step, Tables
 
@@ -13,6 +15,8 @@ CROWD = 16  # reactions that have a factor before later ones share it
 
 def enrol(net: Tables, index: int, steps: list[Step]) -> None:
     """Count a new reaction's factors, and pool it with others if many have had some of them."""
+    if timing_of(net.machine, index):
+        return
     uses, crowded = net.uses, False
     for operation, cell, offset in steps:
         if operation != RATE:
@@ -62,15 +66,14 @@ def _moves(net: Tables, cell: int) -> bool:
 
 def _join(net: Tables, pool: int, index: int) -> None:
     m, (steps, size) = net.machine, net.pool_at[pool]
-    heap, room, members = m.operand[pool + HEAP], m.operand[pool + ROOM], m.operand[pool + MEMBERS]
+    header = Header(m.operand, pool)
+    heap, room, members = header.heap, header.room, header.members
     if size == room:  # the old heap becomes the left half of one twice as wide
         wider = array("d", [0, m.pooled[heap + 1] if room else 0])
         for level in range(room.bit_length()):
             wider += m.pooled[heap + 2**level : heap + 2 ** (level + 1)] + array("d", bytes(8 * 2**level))
-        members = m.operand[pool + MEMBERS] = net.operands(
-            [*m.operand[members : members + size], *[0] * max(size, 1)]
-        )
-        m.operand[pool + HEAP], m.operand[pool + ROOM] = len(m.pooled), len(wider) // 2
+        members = header.members = net.operands([*m.operand[members : members + size], *[0] * max(size, 1)])
+        header.heap, header.room = len(m.pooled), len(wider) // 2
         m.pooled += wider
         m.pooled_size = len(m.pooled)
     m.operand[members + size] = index
@@ -98,7 +101,7 @@ def own_reads(net: Tables, index: int, reads: list[int]) -> list[int]:
 
 
 def members_of(net: Tables, pool: int) -> array[int]:
-    start = net.machine.operand[pool + MEMBERS]
+    start = Header(net.machine.operand, pool).members
     members: array[int] = net.machine.operand[start : start + net.pool_at[pool].size]
     return members
 
@@ -117,7 +120,7 @@ def unpooled(net: Tables) -> array[float]:
     m = net.machine
     found: array[float] = m.propensities[: m.reactions]
     for pool in net.pool_at:
-        leaves = m.operand[pool + HEAP] + m.operand[pool + ROOM]
+        leaves = Header(m.operand, pool).heap + Header(m.operand, pool).room
         factor = shared(m, pool, 1.0) if m.propensities[first_member(m, pool)] else 0.0
         for member, part in zip(
             members_of(net, pool), m.pooled[leaves : leaves + net.pool_at[pool].size], strict=True

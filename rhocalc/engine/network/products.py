@@ -8,19 +8,16 @@ from attrs import Factory, define
 from rhocalc import limits
 from rhocalc.calculus.expressions import Copies, Probe
 from rhocalc.calculus.printing import channel_text, show
-from rhocalc.calculus.processes import After, New, Par, Send
+from rhocalc.calculus.processes import After, New, Par, Send, reach
 from rhocalc.calculus.terms import (
-    READY,
     RENAMING,
     STATE,
-    Budget,
     Env,
     Private,
     Term,
     evaluate,
     free_in,
     minted,
-    substitute,
 )
 from rhocalc.calculus.values import as_float, wrong
 from rhocalc.engine.kernels.machine import ASSUME, AT_MOST, BODY, DROP, LARGE, MINTED, PRINT, TIMER
@@ -28,6 +25,7 @@ from rhocalc.engine.network.pricing import CLOSED
 from rhocalc.engine.network.species import inside, intern, prints, reached, tied, with_tallies
 from rhocalc.engine.network.tables import Step, Tables, is_private
 from rhocalc.errors import RhoError
+from rhocalc.logic.formulae import Formula
 
 # What becomes of messages beyond a capacity. An arrival cannot be blocked, and the first term must fit.
 Excess = Literal["as declared", "dropped", "refused"]
@@ -75,7 +73,7 @@ class Outcome:
             and self._share(body)
         ):
             return
-        process = substitute(body, {**env, STATE: self.read, READY: Budget()})
+        process = reach(body, {**env, STATE: self.read})
         if self.left or net.theory.capacities or not _is_plain(process):
             self._produce(process, excess)
         elif type(process) is Par:
@@ -83,6 +81,17 @@ class Outcome:
                 self._add(part, count)
         else:
             self._add(process, 1)
+
+    def remove(self, namespace: Formula) -> None:
+        """Discard the messages that are now in a namespace. The effect is right for this one occasion."""
+        for species, cell in list(self.net.species.items()):
+            if count := int(self.net.machine.value[cell]):
+                parts = inside(species).items()
+                kept = [(p, n) for p, n in parts if not (type(p) is Send and namespace.holds(p.channel))]
+                if len(kept) < len(parts):
+                    self.change(cell, -count)
+                    for rest, n in tied(kept):
+                        self._add(rest, n * count)
 
     def _share(self, body: Par) -> bool:
         """A neuron has one body and many dendrites, so a large body is written once, and referred to."""
@@ -109,18 +118,25 @@ class Outcome:
         drops = excess != "refused" and any(excess == "dropped" or one.drops for one in theory.capacities)
         made = list(reached(process, in_bulk=not drops))
         kept = [(part, count) for part, count in self.left.items() if count > 0]
-        if any(type(part) is After for part, _ in made):
-            kept, made = self._mint(kept, made)
+        leaving: list[Term] = [part for part, _ in made if type(part) is After]
+        if not self.net.writes_out:  # a chain must stay finite, and prints nothing
+            leaving += [_printed(part) for part, _ in made if prints(part)]
+        if leaving:
+            kept, made = self._mint(leaving, kept, made)
         made = [(part, count) for part, count in made if not self._leaves_the_term(part, count)]
         if theory.capacities:
             made = self._within_capacity(kept, made, excess)
         for species, count in tied(kept + made):
             self._add(species, count)
 
-    def _mint(self, *sides: list[tuple[Term, int]]) -> list[list[tuple[Term, int]]]:
-        """Instances are only counted, so a timer could not find its own. Its private names become global."""
-        delayed = free_in([part for part, _ in sides[1] if type(part) is After])
-        private = sorted((name for name in delayed if type(name) is Private), key=lambda name: name.text)
+    def _mint(self, leaving: list[Term], *sides: list[tuple[Term, int]]) -> list[list[tuple[Term, int]]]:
+        """Make global the private names that leave the term, in a timer or in print.
+
+        Instances of a species are only counted, so nothing else could tell whose names those are.
+        """
+        private = sorted(
+            (name for name in free_in(leaving) if type(name) is Private), key=lambda name: name.text
+        )
         if not private:
             return list(sides)
         renaming: Env = {RENAMING: True}
@@ -142,7 +158,7 @@ class Outcome:
             self.timers += 1
         elif prints(part):
             limits.within(count, limits.LIST_LENGTH, "printed lines at once")
-            values = part.values[:1] if part.channel.uri.endswith("Ack") else part.values
+            values = _printed(part)
             self.lines += [", ".join(v if type(v) is str else show(v, exact=False) for v in values)] * count
         return type(part) is After or prints(part)
 
@@ -222,6 +238,10 @@ class Outcome:
             net.machine.most_timers = max(net.machine.most_timers, self.timers)
         start, end = net.changes(changes)
         return start, end, net.steps(steps) if steps else 0
+
+
+def _printed(message: Send) -> tuple[Term, ...]:
+    return message.values[:1] if message.channel.uri.endswith("Ack") else message.values
 
 
 def _is_plain(process: Term) -> bool:

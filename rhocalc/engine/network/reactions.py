@@ -23,6 +23,7 @@ class Reaction(NamedTuple):
     arm: Arm | None
     messages: tuple[Send, ...]  # one for each bind
     share: float  # how many redexes one choice of instances makes
+    way: int = 0  # which of `all_bindings` it takes
 
     def comes_under(self, probe: Probe) -> bool:
         return self.key.comes_under(probe, self.indices)
@@ -47,8 +48,8 @@ class Reactions:
         if len(self._heads) < _WHOLE:
             self._heads.append(reaction)
             return
-        key, indices, slots, receipt, arm, messages, share = reaction
-        plain = share == len(messages) == 1 and self._meaning[slots[-1]] is messages[0]
+        key, indices, slots, receipt, arm, messages, share, way = reaction
+        plain = not way and share == len(messages) == 1 and self._meaning[slots[-1]] is messages[0]
         plain = plain and (receipt is None or self._meaning[slots[0]] is receipt)
         self._latest = len(self._heads), reaction
         self._heads.append(key if plain else reaction)

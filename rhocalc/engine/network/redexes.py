@@ -13,28 +13,42 @@ from rhocalc.calculus.terms import Env, Term
 from rhocalc.engine.network.species import inside, instance
 from rhocalc.engine.network.tables import Tables, is_private, unchained
 from rhocalc.errors import RhoError
-from rhocalc.logic.formulae import Capture
+from rhocalc.logic.formulae import Capture, Formula
 
 # The species that a receipt and some messages come from, the message for each bind, and the number of ways.
 Filling = tuple[tuple[int, ...], tuple[Send, ...], float]
 
 
 def bindings(bind: Bind, message: Send) -> Env | None:
-    """What a bind's patterns make of a message, or None if they refuse it."""
-    if bind.patterns is None:
-        return {}
-    if len(bind.patterns) != len(message.values):
-        return None
-    env: Env = {}
-    for position, pattern in enumerate(bind.patterns):
-        value = message.values[position]
-        if type(pattern) is Capture:  # nearly all are, and a pattern binds a variable only once
-            env[pattern.variable] = value
-        elif (found := pattern.solution(value, env)) is None:
-            return None
+    """The first way in which a bind's patterns match a message, or None if they refuse it."""
+    if bind.patterns is not None and len(bind.patterns) == len(message.values):
+        env: Env = {}
+        for position, pattern in enumerate(bind.patterns):
+            if type(pattern) is not Capture:
+                break
+            env[pattern.variable] = message.values[position]
         else:
-            env = found
-    return env
+            return env  # nearly every pattern is a plain variable
+    return next(iter(bind.ways(message.values)), None)
+
+
+def all_bindings(binds: tuple[Bind, ...], messages: tuple[Send, ...]) -> list[Env]:
+    """Each way in which some binds match their messages. The ways share the rate of their redex."""
+    found: list[Env] = [{}]
+    for bind, message in zip(binds, messages, strict=True):
+        if bind.variables:
+            found = [known | more for known in found for more in bind.ways(message.values)]
+            limits.within(len(found), limits.FILLINGS, "ways to match the patterns of one group")
+    return found
+
+
+def is_ambiguous(binds: tuple[Bind, ...]) -> bool:
+    """Whether their patterns might match in several ways."""
+    for bind in binds:
+        for pattern in (bind.as_list,) if bind.as_list else bind.patterns or ():
+            if type(pattern) is not Capture and isinstance(pattern, Formula) and pattern.is_ambiguous():
+                return True
+    return False
 
 
 def offered(net: Tables, cell: int, earlier: int, bind: Bind) -> list[tuple[Send, int]]:

@@ -20,6 +20,7 @@ from rhocalc.calculus.processes import (
 from rhocalc.calculus.terms import Compound, Name, Private, Term, free_in
 from rhocalc.engine.network.tables import Feeds, Tables, is_private
 from rhocalc.logic.formulae import Formula
+from rhocalc.logic.index import ChannelIndex
 
 _DEEP, _VAST = 60, 10_000  # levels and nodes of a value, past which it is not measured
 UNMEASURED = limits.COUNT  # the heft of such a value, which is past any budget
@@ -50,7 +51,7 @@ def _feeds(net: Tables, term: Term) -> Feeds:
         sibling: int = offers[0] if isinstance(offers, tuple) else offers
         if sibling not in net.tied:
             return net.feeds[sibling]
-    feeds: dict[int, int] = {}
+    feeds = namespace_feeds(net.counted_namespaces, term) if net.counted_namespaces else {}
     for part, count in inside(term).items():
         if type(part) is Send:
             if is_counted(net, part.channel):
@@ -64,6 +65,16 @@ def _feeds(net: Tables, term: Term) -> Feeds:
                 feeds[tally] = feeds.get(tally, 0) + count
     found = tuple(feeds.items())
     return net.alike.setdefault(found, found)
+
+
+def namespace_feeds(namespaces: ChannelIndex[tuple[Formula, int]], species: Term) -> dict[int, int]:
+    """How many messages an instance of a species has in each of some namespaces, by that namespace's cell."""
+    feeds: dict[int, int] = {}
+    for part, count in inside(species).items():
+        for namespace, cell in namespaces.near(part.channel) if type(part) is Send else ():
+            if namespace.holds(part.channel):
+                feeds[cell] = feeds.get(cell, 0) + count
+    return feeds
 
 
 def is_counted(net: Tables, channel: Term) -> bool:

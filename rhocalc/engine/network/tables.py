@@ -5,12 +5,13 @@ import math
 from array import array
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import chain
+from operator import or_
 from typing import Any, NamedTuple, Self
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Probe, probes
 from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import New, Occurrences, written
 from rhocalc.calculus.terms import Compound, Name, Node, Private, Term, evaluate, free_in, subterms
@@ -22,15 +23,19 @@ from rhocalc.engine.kernels.machine import (
     END,
     FIRST_KEY,
     FIRST_SCALE,
+    INSTANT,
+    MOVES,
     ONE,
     STATE_ARRAYS,
     UNRESOLVED,
     Machine,
 )
+from rhocalc.engine.kernels.traces import new_trace
 from rhocalc.engine.network.reactions import Reactions
 from rhocalc.errors import RhoError
 from rhocalc.logic.formulae import Formula
 from rhocalc.logic.index import ChannelIndex
+from rhocalc.theory.keys import Key
 from rhocalc.theory.lattice import denominator_of
 from rhocalc.theory.theory import Intervention, Theory
 
@@ -59,7 +64,10 @@ class Tables:
             step=array("i", [END, 0, 0]), operand=array("i", [0]), reader=array("i", [0, 0])
         )
         self.machine.random = array("Q", [0] * 4)
+        self.machine.weight_seed = array("Q", [0] * 2)
         self.machine.scale = FIRST_SCALE
+        self.machine.timing = array("B", [*[0] * FIRST_KEY, *map(timing, theory.all_keys)])
+        self.machine.special_keys = reduce(or_, self.machine.timing)
         self._callback = routine.interpreted(self.machine)
         self.borrowed = False
 
@@ -74,6 +82,9 @@ class Tables:
         self.entries: dict[Address, int] = {}
         self.constants: dict[float, int] = {1.0: ONE}
         self.occupancies: dict[Term, int] = {}
+        self.namespace_counts: dict[Formula, int] = {}  # the cells of those that rates and updates read
+        self.counted_namespaces = ChannelIndex[tuple[Formula, int]]()  # those of them that species feed
+        self.unfed: list[Formula] = []  # the others
         self.tied: set[int] = set()  # the species that have private names
         self.frozen: set[int] = set()  # single persistent parts that nothing yet adds to: their factor is 1
         self.copies: dict[
@@ -84,7 +95,7 @@ class Tables:
         self.offers: dict[Term, Chain] = {}  # by channel: (species)
         self.listeners: dict[Term, Chain] = {}  # by channel: (species, receipt, arm)
         self.reactions = Reactions(self.meaning)
-        self.arrivals: list[Term | Intervention] = []
+        self.arrivals: list[Term | Intervention] = []  # a process to add, a namespace to empty, or an `at`
         self.arrival_of: dict[Occurrences, int] = {}  # by its parts in order, since the last are dropped
         self.loops: dict[tuple[Any, ...], Any] = {}  # operands that reactions share
         self.faults: dict[int, RhoError] = {}  # raised if the reaction ever has a redex
@@ -142,6 +153,11 @@ class Tables:
         added = tuple([key.update for key in self.routine.plans])
         return any(type(part) is New for part in subterms((*self.species, added)))
 
+    def timing_of(self, name: str) -> int:
+        """The flags of the key with a name."""
+        position = self.routine.positions.get(name)
+        return 0 if position is None else int(self.machine.timing[FIRST_KEY + position])
+
     def cell(self, value: float, meaning: Any = None, lattice: int = 0) -> int:
         m = self.machine
         m.value.append(value)
@@ -195,7 +211,8 @@ class Tables:
                     error.kind, f"{context}: {error.message}", error.place or table.place
                 ) from None
             if table.is_trace:
-                cell, _, _ = self.cell(0.0, address), self.cell(0.0), self.cell(level)
+                cell, *_ = map(self.cell, new_trace(level))
+                self.meaning[cell] = address
             else:
                 cell = self.cell(level, address, 1)
                 self.refine(cell, denominator_of([value]))
@@ -216,7 +233,7 @@ class Tables:
 
     def arrival(self, what: Term | Intervention) -> int:
         index = len(self.arrivals)
-        if type(what) is not Intervention:
+        if not isinstance(what, Intervention | Formula):
             index = self.arrival_of.setdefault(tuple(written(what)), index)
         if index == len(self.arrivals):
             self.arrivals.append(what)
@@ -274,6 +291,12 @@ class Tables:
         while link:
             yield self.machine.reader[link]
             link = self.machine.reader[link + 1]
+
+
+def timing(key: Key) -> int:
+    """A key's flags: whether it is instant, and whether its rate moves between events."""
+    moves = any(probe.kind in ("trace", "now") for probe in probes(key.price))
+    return INSTANT * key.is_instant + MOVES * moves
 
 
 def unchained(link: Chain) -> list[tuple[Any, ...]]:

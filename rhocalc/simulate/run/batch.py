@@ -2,7 +2,8 @@
 
 import math
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,12 @@ from numpy.typing import NDArray
 from rhocalc import limits
 from rhocalc.engine.kernels.machine import FIRST_KEY
 from rhocalc.engine.network.network import Network
-from rhocalc.engine.observables.frame import Column, Frame
+from rhocalc.engine.observables.frame import Column
 from rhocalc.errors import RhoError
-from rhocalc.simulate.run import event_loop
+from rhocalc.simulate.run import event_loop, sampling
 from rhocalc.simulate.run.experiment import Experiment
+from rhocalc.simulate.run.rows import Rows
+from rhocalc.simulate.run.time_integrals import integrals
 from rhocalc.simulate.run.trajectory import NEVER, Listener, Run
 from rhocalc.theory.theory import Observable
 
@@ -31,11 +34,14 @@ class Batch(NamedTuple):
     output: list[str]
     batches: Column | None  # time averages by run, batch and observable
     final: Run | None = None  # as the last of these runs ended
+    # With a time average, by run and key:
+    enabled: NDArray[np.bool_] | None = None  # whether it was seen to be enabled in the period's second half
+    fired_in_window: Column | None = None  # its events in the period
 
 
 @define
 class Hooks:
-    """Whoever watches the runs."""
+    """Callbacks through which a caller follows the runs, and may stop them."""
 
     progress: Callable[[float], None] = lambda done: None  # in runs, over all batches
     stopping: Callable[[], bool] = lambda: False
@@ -43,25 +49,10 @@ class Hooks:
     printed: Callable[[str], None] | None = None
 
 
-class Rows(Frame):
-    def __init__(self, net: Network, rows: Column) -> None:
-        super().__init__(net, len(rows))
-        self.rows = rows
-
-    def column(self, cell: int) -> Column:
-        return self.rows[:, event_loop.ROW_HEADER + self.net.position[cell]]
-
-    def time(self) -> Column:
-        # A trace moves during a wait. A point drawn evenly from it gives its integral without bias.
-        bits = (self.rows[:, event_loop.TIME] + math.pi).view(np.uint64)
-        spread = (bits ^ (bits >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15) / 2.0**64
-        time: Column = self.rows[:, event_loop.TIME] + spread * self.rows[:, event_loop.LENGTH]
-        return time
-
-
-def observe(frame: Frame, observable: Observable) -> Column:
+@contextmanager
+def _blamed_on(observable: Observable) -> Iterator[None]:
     try:
-        return frame.values(observable.value)
+        yield
     except RhoError as error:
         raise error.at(observable.place).during_run(observable.name) from None
 
@@ -73,7 +64,7 @@ class _Recorder(Listener):
         self.observables = observables
         self.hooks = hooks
         self.values = np.full((runs * points, len(observables)), np.nan)
-        self.integrals = np.zeros((runs * event_loop.BATCHES * averaged, len(observables)))
+        self.integrals = np.zeros((runs * sampling.BATCHES * averaged, len(observables)))
         self.output: list[tuple[int, tuple[str, ...]]] = []
         self.done = 0.0
 
@@ -86,21 +77,22 @@ class _Recorder(Listener):
         if not s.filled:
             return
         rows = run.samples()
-        slots = rows[:, event_loop.SLOT].astype(np.int64)
-        sampled = slots >= 0 if len(self.integrals) else slice(None)
-        frame = Rows(run.net, rows)
+        slots = rows[:, sampling.SLOT].astype(np.int64)
+        is_wait = slots < 0
+        frame = Rows(run.net, rows[~is_wait] if is_wait.any() else rows)
+        waits, points, batches = rows[is_wait], slots[~is_wait], -1 - slots[is_wait]
         for position, observable in enumerate(self.observables):
-            values = observe(frame, observable)
-            self.values[slots[sampled], position] = values[sampled]
-            if len(self.integrals):
-                waits = slots < 0
-                areas = (values * rows[:, event_loop.LENGTH])[waits]
-                self.integrals[:, position] += np.bincount(-1 - slots[waits], areas, len(self.integrals))
+            with _blamed_on(observable):
+                if len(points):
+                    self.values[points, position] = frame.values(observable.value)
+                if len(waits):
+                    areas = integrals(run.net, waits, observable.value)
+                    self.integrals[:, position] += np.bincount(batches, areas, len(self.integrals))
 
     def printed(self, run: Run, lines: tuple[str, ...]) -> None:
-        self.tell(run.sampler.run, lines)
+        self.keep_output(run.sampler.run, lines)
 
-    def tell(self, run: int, lines: tuple[str, ...]) -> None:
+    def keep_output(self, run: int, lines: tuple[str, ...]) -> None:
         self.output.append((run, lines))
         for line in lines if self.hooks.printed else ():
             assert self.hooks.printed
@@ -131,12 +123,14 @@ def simulate(
         run.resume(experiment.resumed)
     else:
         for number in runs if start.output else ():
-            recorder.tell(number, start.output)
+            recorder.keep_output(number, start.output)
     s.grid, s.points, s.last_run = array("d", grid), len(grid), runs.stop
     s.until = math.inf if experiment.until is None else experiment.until
     s.limit = NEVER if experiment.steps is None else min(NEVER, s.events + experiment.steps)
     s.average_from = math.inf if experiment.average_from is None else experiment.average_from
     s.stop, s.total_events, s.end = (array(code, bytes(8 * len(runs))) for code in "qqd")
+    if averaged:
+        s.enabled, s.fired_in_window = (array(code, [0]) * (len(runs) * s.keys) for code in "Bd")
     if hooks.events:
         run.keep_log()
 
@@ -148,12 +142,14 @@ def simulate(
         m = run.net.machine
         events[current], end[current] = s.events, m.time
         fired += m.value[FIRST_KEY : FIRST_KEY + s.keys]
-    batches = None
+    batches = enabled = fired_in_window = None
     if averaged:
-        batches = recorder.integrals.reshape(len(runs), event_loop.BATCHES, -1) * (
-            event_loop.BATCHES / (s.until - s.average_from)
+        enabled = np.array(s.enabled, dtype=bool).reshape(len(runs), s.keys)
+        fired_in_window = np.array(s.fired_in_window).reshape(len(runs), s.keys)
+        batches = recorder.integrals.reshape(len(runs), sampling.BATCHES, -1) * (
+            sampling.BATCHES / (s.until - s.average_from)
         )
         batches[(stop == event_loop.STEPS) | (stop == event_loop.UNFINISHED)] = np.nan
     output = [line for _, lines in sorted(recorder.output, key=lambda told: told[0]) for line in lines]
     values = recorder.values.reshape(len(runs), len(grid), len(observables))
-    return Batch(values, stop, events, end, fired, output, batches, run)
+    return Batch(values, stop, events, end, fired, output, batches, run, enabled, fired_in_window)

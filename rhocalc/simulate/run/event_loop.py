@@ -1,101 +1,61 @@
-"""Kernels: Gillespie's direct method, with sampling, timers and one run after another."""
+"""Kernels: Gillespie's direct method, with timers, instant steps and thinning, for one run after another.
+
+`_advance` does only what every event needs. All else waits for `_boundary`, which it calls when the next
+event would pass a sample, a limit or the machine's alarm.
+"""
 
 import math
 
+from rhocalc.engine.kernels.clock import is_past, later, low_part, move_to, precedes
+from rhocalc.engine.kernels.drawn_weights import draw_weights
 from rhocalc.engine.kernels.firing import fire, ready
-from rhocalc.engine.kernels.machine import FIRED, FIRST_KEY, PRINTED, ROOT, Machine
-from rhocalc.engine.kernels.pools import current
-from rhocalc.engine.kernels.propensity import settle
+from rhocalc.engine.kernels.instants import draw_instant, instant_total, is_instant, timing_of
+from rhocalc.engine.kernels.machine import FIRED, FIRST_KEY, MOVES, PRINTED, ROOT, Machine
+from rhocalc.engine.kernels.propensity import renew, settle, survives_thinning
 from rhocalc.engine.kernels.sum_tree import is_ready, select
-from rhocalc.engine.kernels.timers import AT_SPACING, unschedule
+from rhocalc.engine.kernels.timers import AT_SPACING, TIMER_SIZE, Timer, unschedule
+from rhocalc.engine.kernels.traces import END_OF_TIME
+from rhocalc.engine.kernels.underflow import underflowed
+from rhocalc.engine.kernels.windows import WINDOW_SIZE, first_to_end, window_end
 from rhocalc.native.kernel import Native, inline, kernel
 from rhocalc.native.random import exponential, seed
-from rhocalc.native.struct import Floats, Ints, Longs, Struct, Words, struct
-from rhocalc.simulate.run.vector_loop import WORTHWHILE, Small, burst
+from rhocalc.simulate.run.sampler import Sampler
+from rhocalc.simulate.run.sampling import record_end, record_until
+from rhocalc.simulate.run.vector_loop import WORTHWHILE, burst
 
 # Why the kernel returns, besides what a firing reports.
-MARKED, PAUSED, FULL, FINISHED = range(10, 14)
-# Why a run ends. UNFINISHED is also what `_boundary` says when the next event may go ahead.
+TOO_SLOW, OVERTAKEN, MARKED, PAUSED, FULL, FINISHED = range(8, 14)
+# Why a run ends.
 UNFINISHED, UNTIL, ABSORBED, STEPS = range(4)
-_EVENT, _AGAIN = -1, -2
-
-TIME, SLOT, LENGTH, ROW_HEADER = range(4)  # a row of samples, before the columns
-BATCHES = 64
-_EARLY = 1 - 1e-12  # ten delays of 0.1 are due by time 1, whatever their sum rounds to
-
-
-@struct
-class Sampler(Struct):
-    machine: Machine
-    small: Small
-    in_lanes: int  # whether that still describes the network
-
-    # The run. A drawn wait or reaction is kept over a return, so returning never changes the path.
-    until: float
-    limit: int  # on events
-    events: int
-    due: float  # NaN when it has yet to be drawn
-    chosen: int
-    arriving: int  # whether `last` is an arrival
-    last: int
-    pause: int  # return once `events` reaches this
-    fuel: int  # or after about this many more
-    counted: int  # the events that fuel has paid for
-    halt: int
-    horizon: float
-
-    # Samples: one row for each point of the grid, and from `average_from` on, one for each wait.
-    grid: Floats
-    points: int
-    point: int
-    average_from: float
-    batch: int
-    covered: float
-    sample: Floats
-    filled: int
-    room: int
-
-    # The log of events.
-    log_time: Floats
-    log_reaction: Ints
-    logged: int
-    log_room: int
-
-    # The runs from `first_run` to `last_run`, each of which starts from a copy of these.
-    key: Words
-    run: int
-    first_run: int
-    last_run: int
-    restarts: int  # 0 once the network has grown, since the next run must not see that
-    start: Machine
-    cells: int
-    stop: Longs
-    total_events: Longs
-    end: Floats
-    keys: int
-    fired: Floats
+# What `_boundary` tells the loop to do, and what can come next.
+_FIRE, _AGAIN = -1, -2
+_EVENT, _INSTANT, _WINDOW_END, _TIMER = range(4)
 
 
 def _advance(s: Sampler) -> int:
     m = s.machine
-    settle(m)
+    _prepare(m)
     s.halt = 0
     while True:
         if not is_ready(m):
             return PAUSED if s.events >= s.pause else MARKED
         total = m.tree[ROOT]
-        if s.due != s.due or total == 0:
-            s.due = m.time + exponential(m.random) * m.scale / total if total > 0 else math.inf
-        if s.due >= s.horizon or s.events >= s.halt or (m.timers != 0 and m.timer[0] * _EARLY <= s.due):
+        if total == 0:
+            s.due = math.inf if s.chosen < 0 else s.due
+        elif s.due != s.due:
+            s.due, m.due_low = later(m.time, m.time_low, exponential(m.random) * m.scale / total)
+        if s.due >= s.horizon or s.events >= s.halt or m.alarm <= s.due:
             status = _boundary(s, m)
             if status == _AGAIN:
                 continue
-            if status != _EVENT:
+            if status != _FIRE:
                 return status
-        reaction, m.time = s.chosen if s.chosen >= 0 else select(m), s.due
+        reaction = s.chosen
         if reaction < 0:
-            s.due, s.halt = math.nan, 0
-            continue
+            reaction = select(m)
+            if (reaction < 0 or timing_of(m, reaction) != 0) and not _is_accepted(s, m, reaction):
+                continue
+        m.time, m.time_low = s.due, m.due_low
         status = fire(m, m.effect, reaction)
         if status != FIRED and status != PRINTED:
             s.chosen, s.last, s.arriving = reaction, reaction, 0
@@ -114,111 +74,170 @@ advance = Native(_advance, "the simulator")
 
 
 @kernel
+def _prepare(m: Machine) -> None:
+    if m.needs_draws != 0:
+        draw_weights(m)
+    settle(m)
+
+
+@kernel
+def _is_accepted(s: Sampler, m: Machine, reaction: int) -> bool:
+    """Go to the drawn time, and say whether an event happens there."""
+    _pass_time(s, m, s.due, m.due_low)
+    if reaction >= 0 and survives_thinning(m, reaction):
+        return True
+    s.due = math.nan
+    s.halt -= 1  # a rejected draw uses fuel as an event does
+    s.fuel -= 1
+    return False
+
+
+@inline
+def _pass_time(s: Sampler, m: Machine, time: float, low: float) -> None:
+    """Move the clock with no event. If the run proves to be absorbed, it ended where this first happened."""
+    if s.idle_after != s.events:
+        s.idle_after, s.idle_from, s.idle_from_low = s.events, m.time, m.time_low
+    move_to(m, time, low)
+
+
+@inline
+def _what_is_next(s: Sampler, m: Machine) -> tuple[int, float, float]:
+    """Its kind and its time. At one time, timers come first, then the ends of windows, then instant steps."""
+    kind, time, low = _EVENT, s.due, m.due_low if s.due < math.inf else 0.0
+    if instant_total(m) > 0:
+        kind, time, low = _INSTANT, m.time, m.time_low
+    m.alarm, end_low = window_end(m, first_to_end(m))
+    if m.alarm < math.inf and not precedes(time, low, m.alarm, end_low):
+        kind, time, low = _WINDOW_END, m.alarm, end_low
+    if m.timers != 0:
+        timer = Timer(m.timer, 0)
+        m.alarm = min(m.alarm, timer.due)
+        if not precedes(time, low, timer.due, timer.due_low):
+            kind, time, low = _TIMER, timer.due, timer.due_low
+    return kind, time, low
+
+
+@kernel
 def _boundary(s: Sampler, m: Machine) -> int:
-    """Whatever comes before the next event: a pause, samples, a timer, or the end of the run."""
+    """Do whatever comes before the next event: a pause, samples, a timer, or the end of the run."""
     s.fuel -= s.events - s.counted
-    s.counted = s.events
+    s.counted, s.halt = s.events, 0
     if s.events >= s.pause or s.fuel <= 0:
         return PAUSED
     s.fuel -= 1
-    timed = m.timers != 0 and m.timer[0] <= s.due
-    following = m.timer[0] * _EARLY if timed else s.due
-    if not _record_until(s, m, following):
+    kind, time, low = _what_is_next(s, m)
+    if not record_until(s, m, time, low):
         return FULL
-    if following > s.until or following == math.inf:
-        return _finish(s, m, ABSORBED if m.tree[ROOT] == 0 and m.timers == 0 else UNTIL)
-    if s.events >= s.limit and not (timed and following <= m.time):
+    is_never = time == math.inf or (time > END_OF_TIME and m.special_keys & MOVES != 0 and m.timers == 0)
+    if is_never or is_past(m, time, low, s.until):
+        return _finish(s, m, _why_nothing_comes(s, m) if is_never else UNTIL)
+    is_present = kind >= _WINDOW_END and not precedes(m.time, m.time_low, time, low)
+    if s.events >= s.limit and not is_present:
         return _finish(s, m, STEPS)
-    if timed:
+    if kind == _TIMER:
         return _arrive(s, m)
+    if kind == _WINDOW_END:
+        _pass_time(s, m, time, low)
+        renew(m, first_to_end(m))
+        s.due = math.nan if s.chosen < 0 else s.due  # the total has changed, and the wait has no memory
+        return _AGAIN
     if s.log_room != 0 and s.logged == s.log_room:
         return FULL
+    if kind == _INSTANT:
+        return _choose_instant(s, m)
+    return _proceed(s, m)
+
+
+@inline
+def _choose_instant(s: Sampler, m: Machine) -> int:
+    if s.chosen >= 0 and not is_instant(m, s.chosen):
+        return OVERTAKEN
+    if instant_total(m) == math.inf:
+        return MARKED
+    s.chosen = draw_instant(m) if s.chosen < 0 else s.chosen
+    s.due, m.due_low = m.time, m.time_low
+    return _FIRE
+
+
+@inline
+def _proceed(s: Sampler, m: Machine) -> int:
+    """Say how far the loop may go before the next boundary, and go there in vector lanes if that pays."""
     most = min(s.fuel + 1, s.limit - s.events, s.pause - s.events)
     most = min(most, s.log_room - s.logged) if s.log_room != 0 else most
     s.halt = s.events + most
     s.horizon = min(s.until, s.average_from, s.grid[s.point] if s.point < s.points else math.inf)
-    horizon = min(s.horizon, m.timer[0] * _EARLY) if m.timers != 0 else s.horizon
+    s.horizon = min(s.horizon, END_OF_TIME) if m.special_keys & MOVES != 0 else s.horizon
+    horizon = min(s.horizon, m.alarm)
     expected = min((horizon - s.due) * m.tree[ROOT] / m.scale, most)
     if s.in_lanes == 0 or s.chosen >= 0 or s.log_room != 0 or expected <= WORTHWHILE:
-        return _EVENT
-    s.small.due = s.due
-    events = burst(s.small, m, horizon, most)
+        return _FIRE
+    s.lanes.due = s.due
+    events = burst(s.lanes, m, horizon, most)
     if events == 0:
-        return _EVENT
-    s.events, s.due, s.halt = s.events + events, s.small.due, 0
+        return _FIRE
+    s.events, s.due, s.halt = s.events + events, s.lanes.due, 0
     return _AGAIN
 
 
 @kernel
 def _arrive(s: Sampler, m: Machine) -> int:
-    due, order, arrival = m.timer[0], int(m.timer[1]), int(m.timer[2])
-    s.last, s.arriving = arrival, 1
+    timer = Timer(m.timer, 0)
+    order, arrival = int(timer.order), int(timer.arrival)
+    move_to(m, timer.due, timer.due_low)
+    s.last, s.arriving, s.idle_after = arrival, 1, -1
+    s.due, s.chosen = math.nan, -1  # the wait has no memory, so it is drawn afresh
     status = ready(m, m.arrival, arrival)
     if status != FIRED:
+        s.due = m.time  # this keeps a return to Python from using up a random number
+        m.due_low = m.time_low
         return status
     unschedule(m)
-    m.time = max(m.time, min(due, s.until))
     sequence = m.sequence
     is_at = order < 0 and order & (AT_SPACING - 1) == 0
     m.sequence = order + 1 if is_at else sequence
     status = fire(m, m.arrival, arrival)
     m.sequence = sequence if is_at else m.sequence
-    s.due, s.chosen = math.nan, -1  # the wait has no memory, so it is drawn afresh
     return _AGAIN if status == FIRED else status
 
 
 @kernel
-def _record_until(s: Sampler, m: Machine, following: float) -> bool:
-    """Sample the configuration, which holds until `following`. False if the buffer filled up first."""
-    run = s.run - s.first_run
-    while s.point < s.points and s.grid[s.point] < following:
-        if not _record(s, m, s.grid[s.point], run * s.points + s.point, 0.0):
-            return False
-        s.point += 1
-    while s.batch < BATCHES and max(s.covered, s.average_from) < min(following, s.until):
-        start = max(s.covered, s.average_from)
-        edge = s.until - (s.until - s.average_from) * (BATCHES - 1 - s.batch) / BATCHES
-        end = min(following, edge)
-        if not _record(s, m, start, -1 - (run * BATCHES + s.batch), end - start):
-            return False
-        s.covered = end
-        s.batch += int(end == edge)
-    return True
-
-
-@inline
-def _record(s: Sampler, m: Machine, time: float, slot: int, length: float) -> bool:
-    row = s.filled
-    if row + ROW_HEADER + m.columns > s.room:
-        return False
-    for n in range(m.sums):
-        m.value[m.summed[2 * n]] = 0.0
-    for n in range(m.sums):
-        m.value[m.summed[2 * n]] += current(m, m.summed[2 * n + 1])
-    s.sample[row + TIME], s.sample[row + SLOT], s.sample[row + LENGTH] = time, slot, length
-    for n in range(m.columns):
-        s.sample[row + ROW_HEADER + n] = m.value[m.column[n]]
-    s.filled = row + ROW_HEADER + m.columns
-    return True
+def _why_nothing_comes(s: Sampler, m: Machine) -> int:
+    """The run is absorbed, unless a rate or a delay is past what a float can hold."""
+    s.last = underflowed(m) if m.tree[ROOT] == 0 else -1
+    if s.last < 0 and m.timers == 0 and (m.tree[ROOT] == 0 or m.special_keys & MOVES != 0):
+        return ABSORBED
+    return UNTIL if s.until < math.inf else STEPS if s.events >= s.limit else TOO_SLOW
 
 
 @kernel
 def _finish(s: Sampler, m: Machine, stop: int) -> int:
-    run = s.run - s.first_run
-    if s.point < s.points and s.grid[s.points - 1] == math.inf:  # a last point at infinity means the end
-        if not _record(s, m, m.time, run * s.points + s.points - 1, 0.0):
-            return FULL
-        s.point = s.points
-    s.stop[run], s.total_events[run] = stop, s.events
-    s.end[run] = s.until if stop == UNTIL and s.until < math.inf else m.time
+    if stop == TOO_SLOW:
+        return stop
+    run, was_idle = s.run - s.first_run, stop == ABSORBED and s.idle_after == s.events
+    end = s.until if stop == UNTIL else s.idle_from if was_idle else m.time
+    if was_idle and s.until == math.inf:
+        m.time, m.time_low, m.settled = s.idle_from, s.idle_from_low, 0
+    if not record_end(s, m):
+        return FULL
+    s.stop[run], s.total_events[run], s.end[run], s.idle_after = stop, s.events, end, -1
     if stop != STEPS and s.until < math.inf:
-        m.time = s.until
+        move_to(m, s.until, low_part(s.until))
     for key in range(s.keys):
         s.fired[key] += m.value[FIRST_KEY + key]
     if s.run + 1 == s.last_run or s.restarts == 0:
         return FINISHED
-    start = s.start
-    for cell in range(s.cells):
+    _restore(m, s.start, s.cells)
+    s.fuel -= (s.cells + m.reactions) >> 5
+    begin(s, m, s.run + 1)
+    if m.needs_draws != 0:
+        _prepare(m)
+    return _AGAIN
+
+
+@inline
+def _restore(m: Machine, start: Machine, cells: int) -> None:
+    """Put a machine back in the state that it was copied from."""
+    for cell in range(cells):
         m.value[cell] = start.value[cell]
     for reaction in range(m.reactions):
         m.propensities[reaction] = start.propensities[reaction]
@@ -226,18 +245,20 @@ def _finish(s: Sampler, m: Machine, stop: int) -> int:
         m.tree[node] = start.tree[node]
     for n in range(m.pooled_size):
         m.pooled[n] = start.pooled[n]
-    for n in range(3 * start.timers):
+    for n in range(TIMER_SIZE * start.timers):
         m.timer[n] = start.timer[n]
-    m.timers, m.sequence, m.time, m.scale = start.timers, start.sequence, 0.0, start.scale
-    m.twig, m.before = start.twig, start.before
-    s.fuel -= (s.cells + m.reactions) >> 5
-    begin(s, m, s.run + 1)
-    return _AGAIN
+    for node in range(2 * m.special_room):
+        m.instant_sums[node], m.soonest[node] = start.instant_sums[node], start.soonest[node]
+    for n in range(WINDOW_SIZE * m.special_room):
+        m.window[n] = start.window[n]
+    m.timers, m.sequence, m.time, m.time_low = start.timers, start.sequence, 0.0, 0.0
+    m.scale, m.twig, m.before, m.settled = start.scale, start.twig, start.before, start.settled
 
 
 @kernel
 def begin(s: Sampler, m: Machine, run: int) -> None:
     seed(m.random, s.key, run)
+    m.weight_seed[0], m.weight_seed[1], m.needs_draws = m.random[0], m.random[1], len(m.drawn)
     s.run = run
-    s.events = s.counted = s.point = s.batch = s.halt = 0
-    s.covered, s.due, s.chosen = 0.0, math.nan, -1
+    s.events = s.counted = s.point = s.batch = s.halt = s.next_inspected = 0
+    s.covered, s.covered_low, s.due, s.chosen, s.idle_after = -1.0, 0.0, math.nan, -1, -1

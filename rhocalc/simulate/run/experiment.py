@@ -7,7 +7,7 @@ from hashlib import blake2b
 from typing import Any
 
 import numpy as np
-from attrs import frozen
+from attrs import field, frozen
 
 from rhocalc import limits
 from rhocalc.simulate.run.trajectory import Checkpoint
@@ -22,13 +22,14 @@ class Experiment:
     seed: int
     average_from: float | None = None
     resumed: Checkpoint | None = None
+    default_steps: bool = field(default=False, eq=False)  # whether nobody asked for that number of steps
 
     @property
     def start(self) -> float:
         return self.resumed.configuration.time if self.resumed else 0.0
 
     def grid(self) -> list[float]:
-        """Worked out in decimals, so that the third tenth is the 0.3 of an `at 0.3`."""
+        """The times of the samples. They are computed as decimals, so that 0.3 is the time of `at 0.3`."""
         if self.until is None:
             return [self.start, math.inf]
         if self.points == 1:
@@ -64,22 +65,24 @@ def experiment(
     if resumed and runs != 1:
         raise ValueError("a saved state resumes as one run")
     limits.within(int(points), limits.LIST_LENGTH, "points")
-    steps = limits.DEFAULT_STEPS if until is None and steps is None else steps and int(steps)
+    default_steps = until is None and steps is None
+    steps = limits.DEFAULT_STEPS if default_steps else steps and int(steps)
     return Experiment(
         until if until is None else float(until),
         steps,
         int(points),
         int(runs),
         _seed(rng),
-        average_from,
+        average_from if average_from is None else float(average_from),
         resumed,
+        default_steps,
     )
 
 
 def _seed(rng: Any) -> int:
     """A seed that reproduces the runs, from nothing, a whole number or a NumPy generator."""
     if rng is None:
-        return secrets.randbelow(2**32)
-    if hasattr(rng, "__index__"):
+        return secrets.randbelow(2**31)  # netCDF 3 has no wider integer
+    if hasattr(rng, "__index__") or isinstance(rng, str) or (isinstance(rng, float) and rng.is_integer()):
         return int(rng)
     return int(np.random.default_rng(rng).integers(2**53))

@@ -8,12 +8,15 @@ from numpy.typing import NDArray
 
 from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.terms import Term
+from rhocalc.engine.kernels.clock import later, low_part
+from rhocalc.engine.kernels.instants import is_instant
 from rhocalc.engine.kernels.machine import ROOT
+from rhocalc.engine.kernels.timers import Timer
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.observables.frame import Column
 from rhocalc.errors import RhoError
-from rhocalc.simulate.run import event_loop
-from rhocalc.simulate.run.batch import Rows
+from rhocalc.simulate.run.rows import Rows
+from rhocalc.simulate.run.sampling import TIME
 from rhocalc.simulate.run.trajectory import Checkpoint, Collection, Listener, Run
 
 _FAR = 1e300  # the kernel records waits only up to a finite time
@@ -50,7 +53,7 @@ class SteeredRun(Run):
         """Go back to a bookmark. The caller puts the network back as it was then."""
         s = self.sampler
         s.events, s.due, s.pause, self.collection = bookmark
-        s.chosen, s.filled, s.logged, s.counted = -1, 0, 0, s.events
+        s.chosen, s.filled, s.logged, s.counted, s.idle_after = -1, 0, 0, s.events, -1
 
     def catch_up(self) -> None:
         """Bring in the timers that are due at this very time, and draw the next wait. No event fires."""
@@ -77,14 +80,21 @@ class SteeredRun(Run):
     def fire(self, reaction: int, at: float | None) -> str:
         """Fire a reaction at a time, or after the wait that the next event would have before any timer."""
         s, m = self.sampler, self.net.machine
-        timer = m.timer[0] if m.timers else math.inf
-        if at is None:  # the wait has no memory, so its remainder is the wait given that it beats the timer
-            total = float(np.frombuffer(m.propensities, count=m.reactions).sum())
-            wait = (s.due - m.time) * (m.tree[ROOT] / m.scale / total)  # it was drawn in quanta
-            at = min(m.time + math.fmod(wait, timer - m.time), math.nextafter(timer, 0))
+        timer, timer_low = (m.timer[0], Timer(m.timer, 0).due_low) if m.timers else (math.inf, 0.0)
+        if is_instant(m, reaction):
+            if at is not None and at != m.time:
+                raise RhoError("model", f"an instant step takes no time, so it can only fire at {m.time:.6g}")
+            s.due, m.due_low = m.time, m.time_low
+        elif at is None:  # the wait has no memory, so its remainder is the wait given that it beats the timer
+            wait = (s.due - m.time) + (m.due_low - m.time_low)
+            wait *= m.tree[ROOT] / m.scale / self.net.total  # it was drawn in quanta, and against bounds
+            wait = math.fmod(wait, (timer - m.time) + (timer_low - m.time_low))
+            s.due, m.due_low = later(m.time, m.time_low, wait)
         elif at >= timer:
             raise RhoError("model", f"an `after` or an `at` is due first, at {timer:.6g}; run to there")
-        s.due, s.chosen = at, reaction
+        else:
+            s.due, m.due_low = at, m.time_low if at == m.time else low_part(at)
+        s.chosen = reaction
         return self.advance(steps=1)
 
     def scout(self, condition: Term, steps: int) -> tuple[str, float | None]:
@@ -94,7 +104,7 @@ class SteeredRun(Run):
         """
         s, listener = self.sampler, self.listener
         self.listener = lookout = _Lookout(listener, condition)
-        s.average_from, s.covered, s.batch = self.time, self.time, 0
+        s.average_from, s.covered, s.batch = self.time, -1.0, 0
         try:
             return self.advance(_FAR, steps), lookout.since
         except RhoError:
@@ -104,11 +114,6 @@ class SteeredRun(Run):
             return "", lookout.since  # the fault comes after the condition holds
         finally:
             s.average_from, self.listener = math.inf, listener
-
-
-class _Instants(Rows):
-    def time(self) -> Column:
-        return self.rows[:, event_loop.TIME]
 
 
 class _Lookout(Listener):
@@ -124,9 +129,9 @@ class _Lookout(Listener):
         s = run.sampler
         if s.filled and self.since is None:
             rows = run.samples()
-            holds = np.flatnonzero(_Instants(run.net, rows).values(self.condition) == 1)
+            holds = np.flatnonzero(Rows(run.net, rows).values(self.condition) == 1)
             if len(holds):
-                self.since, s.limit, s.halt = float(rows[holds[0], event_loop.TIME]), s.events, 0
+                self.since, s.limit, s.halt = float(rows[holds[0], TIME]), s.events, 0
 
     def printed(self, run: Run, lines: tuple[str, ...]) -> None:
         self.inner.printed(run, lines)

@@ -1,4 +1,4 @@
-"""Driving the kernel: supplying what it returns for, and collecting dead species."""
+"""Runs the event loop, supplies what it returns to Python for, and collects dead species."""
 
 import math
 import time
@@ -10,12 +10,14 @@ import numpy as np
 from rhocalc import limits
 from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import brief
-from rhocalc.engine.kernels.machine import NEEDS_PRODUCTS, NEEDS_ROOM, PRINTED, TOO_MANY
+from rhocalc.engine.kernels.machine import MOVES, NEEDS_PRODUCTS, NEEDS_ROOM, PRINTED, TOO_MANY
 from rhocalc.engine.network.network import Configuration, Network
 from rhocalc.engine.network.pricing import label
 from rhocalc.engine.observables.frame import Column
 from rhocalc.errors import RhoError
 from rhocalc.simulate.run import event_loop, vector_loop
+from rhocalc.simulate.run.sampler import Sampler
+from rhocalc.simulate.run.sampling import ROW_HEADER
 from rhocalc.theory.theory import Intervention
 
 NEVER = 2**62
@@ -39,7 +41,7 @@ class Collection(NamedTuple):
 
 
 class Checkpoint(NamedTuple):
-    """A run that is resumed from this equals one that was never broken."""
+    """A run resumed from this takes the path of an unbroken one, or if rates move, has the same law."""
 
     configuration: Configuration
     events: int
@@ -48,7 +50,7 @@ class Checkpoint(NamedTuple):
 
 
 class Listener:
-    """What a run tells as it goes. `flush` comes before the network's tables change under the buffers."""
+    """Receives a run's buffers and output. `flush` is called before the network's tables change."""
 
     def flush(self, run: Run) -> None: ...
 
@@ -65,9 +67,7 @@ class Run:
     def __init__(self, start: Network, key: tuple[int, int], listener: Listener, run: int = 0) -> None:
         self.start = start
         self.listener = listener
-        s = self.sampler = event_loop.Sampler(
-            key=array("Q", key), until=math.inf, average_from=math.inf, limit=NEVER
-        )
+        s = self.sampler = Sampler(key=array("Q", key), until=math.inf, average_from=math.inf, limit=NEVER)
         s.stop, s.total_events, s.end = array("q", [0]), array("q", [0]), array("d", [0])
         s.keys = len(start.theory.all_keys)
         s.fired = array("d", bytes(8 * s.keys))
@@ -75,13 +75,13 @@ class Run:
         s.start, s.cells = m.alias(), len(m.value)
         s.first_run, s.last_run = run, run + 1
         self._fuel = 16
-        s.small = vector_loop.tabulate(m)
+        s.lanes = vector_loop.tabulate(m)
         self.restart(run)
 
     def restart(self, run: int) -> None:
         self.adopt(self.start.borrow())
         self.sampler.restarts, self.sampler.pause = not self.sampler.log_room, NEVER
-        self.sampler.in_lanes = self.sampler.small.blocks
+        self.sampler.in_lanes = self.sampler.lanes.blocks
         event_loop.begin(self.sampler, self.net.machine, run)
         self.collection = Collection(2 * self._size + _SLACK, 0, self._size)
 
@@ -94,9 +94,7 @@ class Run:
     def samples(self) -> Column:
         """The rows that wait for the listener."""
         s = self.sampler
-        return np.frombuffer(s.sample, count=s.filled).reshape(
-            -1, event_loop.ROW_HEADER + self.net.machine.columns
-        )
+        return np.frombuffer(s.sample, count=s.filled).reshape(-1, ROW_HEADER + self.net.machine.columns)
 
     def checkpoint(self) -> Checkpoint:
         s = self.sampler
@@ -104,8 +102,8 @@ class Run:
 
     def resume(self, saved: Checkpoint, probes: tuple[Probe, ...] = ()) -> None:
         s = self.sampler
+        s.events, s.due, s.chosen, s.restarts, s.idle_after = saved.events, saved.due, -1, 0, -1
         self.adopt(self.net.restored(saved.configuration, probes))
-        s.events, s.due, s.chosen, s.restarts = saved.events, saved.due, -1, 0
         s.counted = s.events
         self.collection = saved.collection
         s.pause = s.events + 1 if self._size > self.collection.crowded else NEVER
@@ -203,6 +201,8 @@ class Run:
         self.net = net
         self.sampler.machine = net.machine
         self.sampler.in_lanes = 0
+        if net.machine.special_keys & MOVES:  # the wait was drawn under bounds that this network may not have
+            self.sampler.due = math.nan
 
     def _flush(self, enlarge: bool = False) -> None:
         s = self.sampler
@@ -210,9 +210,7 @@ class Run:
             self.listener.flush(self)
             s.filled = s.logged = 0
         if enlarge:
-            s.room = max(
-                min(8 * s.room, 2**19), 2**12, 4 * (event_loop.ROW_HEADER + self.net.machine.columns)
-            )
+            s.room = max(min(8 * s.room, 2**19), 2**12, 4 * (ROW_HEADER + self.net.machine.columns))
             s.sample = s.sample if len(s.sample) == s.room else array("d", bytes(8 * s.room))
 
     def _check_progress(self, stalled: tuple[float, int, int]) -> tuple[float, int, int]:
@@ -220,20 +218,32 @@ class Run:
         if (now, s.run) != (stalled[0], stalled[2]):
             return now, s.events, s.run
         if s.events - stalled[1] > limits.STALLED_EVENTS and s.limit == NEVER:
+            if self.net.is_vanishing:
+                message = f"instant steps never end at time {now:.6g}: {s.events - stalled[1]:,} in a row"
+                raise RhoError("runtime", f"{message}; give one key of their loop a rate, or a way out")
             message = f"the model explodes: events come so fast that time stands still at {now:.6g}"
             raise RhoError("limit", f"{message}; add a capacity, or slow the rate that grows")
         return stalled
 
     def _failure(self, status: int) -> RhoError:
         s, net = self.sampler, self.net
+        when = f"at time {net.machine.time:.6g}"
+        if status == event_loop.OVERTAKEN:
+            return RhoError("model", f"an instant step comes first, {when}")
+        if status == event_loop.TOO_SLOW:
+            what = "the next event"
+            if s.last >= 0:
+                what = f"the next event, of {label(net.reactions[s.last])},"
+            problem = f"{when}, {what} is further off than a float can hold (1e308)"
+            return RhoError("limit", f"{problem}; give the run an end, or rescale the rates")
         if s.arriving:
-            what = net.arrivals[s.last]
+            due = net.arrivals[s.last]
             name, place = (
-                ("an `at` block", what.block.place) if type(what) is Intervention else (brief(what), None)
+                ("an `at` block", due.block.place) if type(due) is Intervention else (brief(due), None)
             )
         else:
             name, place = label(net.reactions[s.last]), net.reactions[s.last].key.place
-        when = f"at time {net.machine.time:.6g}"
         if status == TOO_MANY:
             return RhoError("limit", f"{name} takes a count past the limit of {limits.COUNT:,} {when}", place)
-        return RhoError("runtime", f"the update of {name} writes a value that is not finite {when}", place)
+        problem = "meets a value that is undefined or not finite"
+        return RhoError("runtime", f"the update of {name} {problem} {when}", place)

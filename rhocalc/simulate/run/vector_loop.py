@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rhocalc.engine.kernels.clock import later
 from rhocalc.engine.kernels.firing import repeat
 from rhocalc.engine.kernels.machine import END, ONE, TIMES, Machine
 from rhocalc.engine.kernels.propensity import settle
@@ -23,7 +24,9 @@ WORTHWHILE = 32  # events, to repay setting up and writing back
 
 
 @struct
-class Small(Struct):
+class LaneTables(Struct):
+    """A small network's factors and effects, laid out for the lanes."""
+
     moves = False
 
     blocks: int  # 0 if the network does not qualify
@@ -41,11 +44,13 @@ class Small(Struct):
     due: float
 
 
-UNFIT = Small()
+UNFIT = LaneTables()
 
 
-def tabulate(m: Machine) -> Small:
+def tabulate(m: Machine) -> LaneTables:
     """It qualifies if each propensity is a product of cells, and each effect only changes counts."""
+    if m.special_keys or m.drawn:
+        return UNFIT
     products = []
     for reaction in range(m.reactions if m.reactions <= FEW_REACTIONS else 0):
         *cells, at = m.factor[4 * reaction : 4 * reaction + 4]
@@ -79,7 +84,7 @@ def tabulate(m: Machine) -> Small:
         changes = dict(zip(m.change_cell[first:last], m.change_by[first:last], strict=True))
         delta.extend([changes.get(cell, 0) for cell, _ in factors])
     delta.extend([0] * len(factors))
-    return Small(
+    return LaneTables(
         blocks=blocks,
         rows=rows,
         columns=columns,
@@ -108,7 +113,7 @@ def _spread(x: float) -> Lanes:
 
 
 @inline
-def _row(k: Small, row: int, delta: int, columns: int) -> Lanes:
+def _row(k: LaneTables, row: int, delta: int, columns: int) -> Lanes:
     """Apply the last event to the factors of four reactions, and give their quanta."""
     product = load(k.scaled, 4 * row)
     for column in range(columns):
@@ -122,7 +127,7 @@ def _row(k: Small, row: int, delta: int, columns: int) -> Lanes:
 
 
 @inline
-def _block(k: Small, block: int, delta: int, rows: int, columns: int, before: Lanes) -> Lanes:
+def _block(k: LaneTables, block: int, delta: int, rows: int, columns: int, before: Lanes) -> Lanes:
     """Write a block's running sums, and give its total in every lane."""
     one = _row(k, rows * block, delta, columns)
     two = three = whole = one + _row(k, rows * block + 1, delta, columns)
@@ -143,7 +148,7 @@ def _block(k: Small, block: int, delta: int, rows: int, columns: int, before: La
 
 
 @inline
-def _passed(k: Small, target: Lanes, rows: int) -> int:
+def _passed(k: LaneTables, target: Lanes, rows: int) -> int:
     count = 0
     for row in range(rows):
         count += at_most(load(k.cumulative, 4 * row), target)
@@ -151,15 +156,17 @@ def _passed(k: Small, target: Lanes, rows: int) -> int:
 
 
 @inline
-def _holds(k: Small, reaction: int, target: float) -> bool:
+def _holds(k: LaneTables, reaction: int, target: float) -> bool:
     """Whether the target lies in a reaction's share, short of the quantum that was rounded up."""
     place = k.place[reaction]
     return bool(1 < k.cumulative[place] - target <= k.quanta[place])
 
 
 @inline
-def _events(k: Small, m: Machine, horizon: float, most: int, blocks: int, rows: int, columns: int) -> int:
-    time, due, reaction = m.time, k.due, m.reactions
+def _events(
+    k: LaneTables, m: Machine, horizon: float, most: int, blocks: int, rows: int, columns: int
+) -> int:
+    time, low, due, due_low, reaction = m.time, m.time_low, k.due, m.due_low, m.reactions
     least, highest = float(m.least), float(m.most)
     events = 0
     total = _spread(0.0)
@@ -178,7 +185,8 @@ def _events(k: Small, m: Machine, horizon: float, most: int, blocks: int, rows: 
             m.random[0], m.random[1], m.random[2], m.random[3] = saved  # the wait needs another quantum
             due = math.nan if events != 0 else due
             break
-        due = time + wait / lane(total, 0) if events != 0 else due
+        if events != 0:
+            due, due_low = later(time, low, wait / lane(total, 0))
         if not due < horizon or events == most:
             break
         target, reaction = drawn * total, guess
@@ -188,14 +196,14 @@ def _events(k: Small, m: Machine, horizon: float, most: int, blocks: int, rows: 
                 break  # the tree settles it
         uniform(m.random)
         k.fired[reaction] += 1
-        time = due
+        time, low = due, due_low
         events += 1
-    m.time, k.due = time, due
+    m.time, m.time_low, k.due, m.due_low = time, low, due, due_low
     return events
 
 
 @kernel
-def burst(k: Small, m: Machine, horizon: float, most: int) -> int:
+def burst(k: LaneTables, m: Machine, horizon: float, most: int) -> int:
     """Fire up to `most` events before the horizon, the first at `k.due`, which is left as the next's time."""
     for n in range(4 * k.rows * k.blocks * k.columns):
         k.factor[n] = m.value[k.cell[n]] - k.offset[n]
