@@ -1,50 +1,59 @@
 """What `model.explore()` gives: the chain over the reachable configurations, and answers about it."""
 
 import os
+import warnings
 from collections.abc import Iterable, Sequence
-from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+lazy import networkx as nx
+lazy import pandas as pd
+lazy from matplotlib import pyplot
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from scipy.sparse import csr_array
 
 from rhocalc import limits
-from rhocalc.calculus.printing import indexed, show
+from rhocalc.errors import RhoError
 from rhocalc.exact.chain import Progress, Vector
-from rhocalc.exact.queries.answers import answer
-from rhocalc.exact.queries.labelling import values
+from rhocalc.exact.queries.answers import Checker
+from rhocalc.exact.queries.conditions import placed_in, read_condition
+from rhocalc.exact.queries.labelling import reads_history
 from rhocalc.exact.queries.parsing import Query, read_query
-from rhocalc.exact.solvers.solver import Solver
+from rhocalc.exact.statespace.reduction_graph import captions, reduction_graph
 from rhocalc.exact.statespace.space import StateSpace
+from rhocalc.files import replacing
+from rhocalc.formats import chain_files
 from rhocalc.syntax.program import Program
+lazy from rhocalc.exact.symbolic.closed_forms import ClosedForm, closed_forms
+lazy from rhocalc.report.plots import canvas
+lazy from rhocalc.report.plots.reduction_graph import MAX_DRAWN, draw
 
-if TYPE_CHECKING:
-    import networkx as nx
-    import pandas as pd
-    from matplotlib.axes import Axes
-    from scipy.sparse import csr_array
-
-    from rhocalc.exact.symbolic.closed_forms import ClosedForm
-
-MAX_WRITTEN_TERMS = 1_000_000
+SUFFIXES = (".dot", ".graphml", ".svg", ".png", ".pdf", ".mtx", ".drn")
 _SHOWN = 12
 
 
 class Exploration:
-    """State 0 is the initial configuration. Wherever a `time` is taken, None means the long run."""
+    """State 0 is the initial configuration, unless instant steps make the start a distribution.
 
-    def __init__(self, program: Program, space: StateSpace) -> None:
+    Wherever a `time` is taken, None means the long run.
+    """
+
+    def __init__(self, program: Program, space: StateSpace, checker: Checker | None = None) -> None:
         self.program = program
         self.space = space
-        self.states = space.chain.states
-        self.transitions = space.chain.transitions
-        self.configurations = space.configurations
+        self._checker = checker or Checker(space, space.chain)
+        self.chain = self._checker.chain
+        self.states = self.chain.states
+        self.transitions = self.chain.transitions
+        self.configurations = self._checker.states.configurations
 
-    @classmethod
-    def of(
-        cls, program: Program, max_states: int | None = None, progress: Progress | None = None
-    ) -> Exploration:
+    @staticmethod
+    def of(program: Program, max_states: int | None = None, progress: Progress | None = None) -> Exploration:
         program.theory.require_classical()
-        return cls(program, StateSpace(program.theory, program.term, max_states, progress))
+        return Exploration(program, StateSpace(program.theory, program.term, max_states, progress))
 
     def __repr__(self) -> str:
         return f"<Exploration: {self.states:,} states, {self.transitions:,} transitions>"
@@ -57,61 +66,39 @@ class Exploration:
     @cached_property
     def generator(self) -> csr_array[np.float64]:
         """Rows are sources, and sum to zero."""
-        return self.space.chain.generator()
+        return self.chain.generator()
 
-    @cached_property
-    def _solver(self) -> Solver:
-        return Solver(self.space.chain, self.space.progress)
-
-    def solve(self, query: str | Query) -> float:
-        """Answer a query, such as `S=? [ count(a) == 0 ]`, to a relative error of 1e-6."""
-        read = read_query(self.program, query) if isinstance(query, str) else query
-        return answer(self.space, self._solver, read)
+    def solve(self, query: str | Query) -> float | bool:
+        """A query's value, to a relative error of 1e-6, or the truth of one such as `P>0.9 [ F done ]`."""
+        return self._checker.answer(read_query(self.program, query) if isinstance(query, str) else query)
 
     def closed_form(self, query: str, symbols: str | Iterable[str]) -> ClosedForm:
         """Answer a query with no time bound as a sympy expression in some params, with where it holds."""
-        from rhocalc.exact.symbolic.closed_forms import closed_forms
-
         return closed_forms(self.program, [query], symbols, progress=self.space.progress)[0]
 
     def values(self, expression: str) -> Vector:
         """An expression's value in each state. True is 1, and NaN stands where it is undefined."""
-        return np.array(values(self.space, self.program.read(expression)))
+        with placed_in(expression):
+            return np.array(self._checker.values(read_condition(self.program, expression)))
 
     def probabilities(self, time: float | None = None) -> Vector:
         """The probability of each state."""
-        return self._solver.long_run_distribution() if time is None else self._solver.distribution(time)
+        solver = self._checker.solver
+        return solver.long_run_distribution() if time is None else solver.distribution(time)
 
     def table(self, states: Sequence[int] | None = None) -> pd.DataFrame:
         """The term and the varying weights of each state, or of some."""
-        import pandas as pd
-
         chosen = np.arange(self.states) if states is None else np.asarray(states, int)
         weights = {name: column[chosen] for name, column in self.weights().items()}
         return pd.DataFrame({"term": self.terms(chosen.tolist()), **weights}, pd.Index(chosen, name="state"))
 
     def terms(self, states: Sequence[int], varying_only: bool = False) -> list[str]:
         """The terms of some states as source text, or only the parts that are not the same in all states."""
-        limits.within(len(states), MAX_WRITTEN_TERMS, "terms to write out (arrays by state have no limit)")
-        found = self.configurations
-        varying = set(found.varying_species())
-        text = cache(lambda cell: show(found.net.meaning[cell]))
-
-        def written(state: int) -> str:
-            # What tells the states apart comes first, since a table cuts long terms short.
-            parts = sorted((cell not in varying, cell, n) for cell, n in found.counts(state).items())
-            shown = [
-                f"{n} of " * (n > 1) + text(cell) for fixed, cell, n in parts if not (fixed and varying_only)
-            ]
-            return " | ".join(shown) or "Nil"
-
-        return list(map(written, states))
+        return self.configurations.terms(states, varying_only)
 
     def weights(self) -> dict[str, Vector]:
         """Each weight that is not the same in all states, with its value in each."""
-        found = self.configurations
-        addresses = {cell: found.net.meaning[cell] for cell in found.varying_weights()}
-        return {indexed(at[0], at[1:]): found.column(cell) for cell, at in addresses.items()}
+        return self.configurations.weights()
 
     def distribution(self, time: float | None = None) -> pd.Series[float]:
         """The probability of each state, in order, labelled by its term and its varying weights."""
@@ -122,8 +109,6 @@ class Exploration:
 
     def term_marginal(self, time: float | None = None) -> pd.Series[float]:
         """The distribution of the term, whatever the weights: what the network infers."""
-        import pandas as pd
-
         firsts, classes = self.configurations.classes(self.configurations.varying_species())
         index = pd.Index(self.terms(firsts.tolist()), name="term")
         return pd.Series(np.bincount(classes, self.probabilities(time)), index, name="probability")
@@ -137,27 +122,64 @@ class Exploration:
         return self._grouped({text: self.values(text) for text in (expression, *others)}, time)
 
     def _grouped(self, columns: dict[str, Any], time: float | None) -> pd.Series[float]:
-        import pandas as pd
-
         keys = [pd.Series(column, name=name) for name, column in columns.items()]
         return pd.Series(self.probabilities(time), name="probability").groupby(keys, dropna=False).sum()
 
     def graph(self) -> nx.DiGraph[int]:
         """The reduction graph. Nodes have `term` and the varying weights; edges have `rate` and `keys`."""
-        from rhocalc.report.plots.reduction_graph import graph
-
-        return graph(self)
+        return reduction_graph(self._checker.states, self.chain)
 
     def draw(self, ax: Axes | None = None) -> Axes:
         """A picture of the reduction graph."""
-        from matplotlib.pyplot import figure
-
-        from rhocalc.report.plots.reduction_graph import draw
-
-        return draw(self, ax or figure)
+        return self._draw(ax or pyplot.figure)
 
     def write(self, path: str | os.PathLike[str]) -> None:
-        """Export, by suffix: .dot, .graphml, .svg, .png, .pdf, .mtx or .drn."""
-        from rhocalc.formats.chain_files import write
+        """Export, by suffix: .dot, .graphml, .svg, .png, .pdf, .mtx or .drn. What DRN loses is a warning."""
+        for note in self.export(path):
+            warnings.warn(note, stacklevel=2)
 
-        write(self, path)
+    def export(self, path: str | os.PathLike[str]) -> list[str]:
+        """`write`, which gives its notes in place of warnings."""
+        suffix = chain_suffix(path)
+        with replacing(path, self.program.inputs) as scratch:
+            if suffix == ".drn":
+                return self._write_drn(scratch)
+            if suffix == ".mtx":
+                chain_files.write_matrix_market(scratch, self.chain)
+            elif suffix == ".graphml":
+                chain_files.write_graphml(scratch, self.graph())
+            elif suffix == ".dot":
+                chain_files.write_dot(
+                    scratch, self.graph(), captions(self.configurations), self._first_states()
+                )
+            else:
+                canvas.save(self._draw(Figure).figure, scratch)  # type: ignore[arg-type]
+        return []
+
+    def _first_states(self) -> list[int]:
+        return np.flatnonzero(self.chain.initial).tolist()
+
+    def _draw(self, ax: Any) -> Axes:
+        limits.within(self.states, MAX_DRAWN, "states to draw (write a .dot or a .graphml file)")
+        return draw(self.graph(), captions(self.configurations), self._first_states(), ax)
+
+    def _write_drn(self, path: Path) -> list[str]:
+        observables = self.program.theory.observables
+        columns = {
+            one.name: self._checker.values(one.value) for one in observables if not reads_history(one.value)
+        }
+        columns = {name: column for name, column in columns.items() if np.isfinite(column).all()}
+        deadlocks = ~self._checker.states.can_fire()
+        notes = chain_files.write_drn(path, self.chain, columns, deadlocks, self.space.progress)
+        if lost := dict.fromkeys(one.family for one in observables if one.name not in columns):
+            notes.append(f"{', '.join(lost)}: left out, since some state gives no value")
+        return notes
+
+
+def chain_suffix(path: str | os.PathLike[str]) -> str:
+    suffix = Path(path).suffix.lower()
+    if suffix not in SUFFIXES:
+        raise RhoError(
+            "io", f"cannot tell the format of {path}: its suffix must be one of {', '.join(SUFFIXES)}"
+        )
+    return suffix

@@ -3,35 +3,39 @@
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 from scipy import sparse
+lazy import pandas as pd
+lazy import xarray as xr
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from rhocalc.api.exploration import Exploration
 from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import indexed
 from rhocalc.errors import RhoError
 from rhocalc.exact.chain import Progress
+from rhocalc.exact.queries.labelling import reads_history
 from rhocalc.quantum import lindblad
 from rhocalc.quantum.construction import Construction
-from rhocalc.quantum.expectations import Course, Diagonals, counts_events
+from rhocalc.quantum.expectations import Course, Diagonals
 from rhocalc.quantum.long_time import long_time
 from rhocalc.quantum.operators import Array, Sparse
 from rhocalc.quantum.trajectories import sample
 from rhocalc.simulate.run.experiment import Experiment, experiment
 from rhocalc.syntax.program import Program
 from rhocalc.theory.theory import Observable
+lazy from rhocalc.api.dataset import labelled
+lazy from rhocalc.api.netcdf import storable
+lazy from rhocalc.report.plots import quantum_plots
 
-if TYPE_CHECKING:
-    import pandas as pd
-    import xarray as xr
-    from matplotlib.axes import Axes
-
-    from rhocalc.report.plots.quantum_plots import Kind
-
+Kind = Literal["observables", "populations", "coherence", "silence"]
 Spikes = str | Sequence[str] | None  # keys, narrowed or not, as `fired` takes them; None is every key
 Observe = Mapping[str, str] | None  # expressions by name, in place of the model's observables
+
+_PANELS = 4  # of observables, in an overview
 
 
 class LongTimeState(NamedTuple):
@@ -101,8 +105,9 @@ class QuantumModel:
                     else "any departure from its chain comes from having one operator per key"
                 )
             )
-        if families := dict.fromkeys(o.family for o in self.program.theory.observables if counts_events(o)):
-            notes.append(f"no figures for {', '.join(families)}: `fired` is no part of a configuration")
+        historic = [one.family for one in self.program.theory.observables if reads_history(one.value)]
+        if families := ", ".join(dict.fromkeys(historic)):
+            notes.append(f"no figures for {families}: `fired` and `now` are no part of a configuration")
         return notes
 
     def shadow(self) -> QuantumModel:
@@ -133,7 +138,7 @@ class QuantumModel:
 
     def evolve(self, until: float, *, points: int = 101, observe: Observe = None) -> xr.Dataset:
         """Each observable's expectation by time, with `purity` and `coherence` as coordinates."""
-        return self.evolved(_times(until, points), observe).dataset()
+        return _dataset(self.evolved(_times(until, points), observe))
 
     def trajectories(
         self,
@@ -147,7 +152,7 @@ class QuantumModel:
         observe: Observe = None,
     ) -> xr.Dataset:
         """Each observable's mean and sd by time, with each run's `first_spike` and `first_key`."""
-        return self.sampled(experiment(until, None, points, runs, rng), jobs, spike, observe).dataset()
+        return _dataset(self.sampled(experiment(until, None, points, runs, rng), jobs, spike, observe))
 
     def evolved(self, times: Array, observe: Observe = None) -> Course:
         """`evolve`, as plain arrays."""
@@ -187,8 +192,6 @@ class QuantumModel:
 
     def populations(self, until: float, *, points: int = 101) -> pd.DataFrame:
         """The chance of each basis state, with a row for each time. `basis` says what the columns are."""
-        import pandas as pd
-
         found = lindblad.evolve(self.operators, _times(until, points), progress=self._stage("evolving"))
         return pd.DataFrame(found.mean, pd.Index(found.times, name="time")).rename_axis(columns="state")
 
@@ -198,11 +201,8 @@ class QuantumModel:
 
     def silence(self, until: float, *, points: int = 101, spike: Spikes = None) -> pd.Series[float]:
         """The chance that there has been no spike by each time: the exact law of the first-spike time."""
-        import pandas as pd
-
         times = _times(until, points)
-        found = lindblad.survival(self.operators, times, self._watched(spike), self._stage("evolving"))
-        return pd.Series(found, pd.Index(times, name="time"), name="silence")
+        return pd.Series(self._silence(times, spike), pd.Index(times, name="time"), name="silence")
 
     def long_time(self, observe: Observe = None) -> LongTimeState:
         """The state that is reached in the long run, or the time average if it never settles."""
@@ -230,9 +230,44 @@ class QuantumModel:
         observe: Observe = None,
     ) -> Axes:
         """Observables, populations or silence beside the classical shadow, or purity and coherence."""
-        from rhocalc.report.plots.quantum_plots import plot
+        if kind not in get_args(Kind):
+            raise ValueError(f"a plot's kind is one of {', '.join(get_args(Kind))}, not {kind!r}")
+        times = _times(until, points)
+        if kind == "observables":
+            panel = quantum_plots.observables(
+                self.evolved(times, observe), self.shadow().evolved(times, observe)
+            )
+        elif kind == "coherence":
+            panel = quantum_plots.coherence(self.evolved(times, {}))
+        else:
+            panel = (
+                self._populations_panel(times) if kind == "populations" else self._silence_panel(times, spike)
+            )
+        return quantum_plots.plot(panel, ax)
 
-        return plot(self, _times(until, points), kind, ax, spike, observe)
+    def overview(self, course: Course, spike: Spikes = None) -> Figure:
+        """A panel for each of the first few observables, then coherence, then the first spike."""
+        families = list(dict.fromkeys(one.family for one in course.observables))[:_PANELS]
+        shadow = self.shadow().evolved(course.time)
+        panels = [quantum_plots.observables(course, shadow, family) for family in families]
+        if course.sd is None:
+            panels = [*(panels or [self._populations_panel(course.time)]), quantum_plots.coherence(course)]
+        return quantum_plots.stacked(
+            [*panels, self._silence_panel(course.time, spike, course.by_time.get("silence"))]
+        )
+
+    def _populations_panel(self, times: Array) -> quantum_plots.Panel:
+        own, shadow = (lindblad.evolve(one.operators, times).mean for one in (self, self.shadow()))
+        return quantum_plots.populations(times, own, shadow)
+
+    def _silence_panel(
+        self, times: Array, spike: Spikes, sampled: Array | None = None
+    ) -> quantum_plots.Panel:
+        own = self._silence(times, spike) if sampled is None else sampled
+        return quantum_plots.silence(times, own, self.shadow()._silence(times, spike))
+
+    def _silence(self, times: Array, spike: Spikes) -> Array:
+        return lindblad.survival(self.operators, times, self._watched(spike), self._stage("evolving"))
 
     def _deviation(self, times: Array) -> float:
         self._stage("comparing with the classical chain")(0)
@@ -275,6 +310,19 @@ class QuantumModel:
             for n, (key, indices) in enumerate(self._claims):
                 watched[n] |= key.comes_under(probe, indices)
         return np.flatnonzero(watched)
+
+
+def _dataset(course: Course) -> xr.Dataset:
+    axes: dict[str, Any] = {} if course.sd is None else {"statistic": ["mean", "sd"]}
+    axes["time"] = course.time
+    found = course.mean if course.sd is None else np.stack([course.mean, course.sd])
+    data = labelled(course.observables, found, tuple(axes), axes)
+    for dim, extras in (("time", course.by_time), ("trajectory", course.by_run)):
+        for name, extra in extras.items():
+            while name in data.variables:
+                name += "_"
+            data.coords[name] = dim, extra
+    return storable(data.assign_attrs(course.facts))
 
 
 def _times(until: float, points: int) -> Array:

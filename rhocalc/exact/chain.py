@@ -2,15 +2,13 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+lazy from scipy import sparse
 
 from rhocalc.errors import RhoError
-
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
 
 Vector = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -34,13 +32,15 @@ class Estimate(NamedTuple):
 
 
 class Chain:
-    """The generator's off-diagonal entries, in compressed rows by source. State 0 is the initial one.
+    """The generator's off-diagonal entries, in compressed rows by source, and the distribution at time 0.
 
     Rates are positive. A row names no target twice, nor its own state. Arrays of the right type are not
-    copied. The solvers are fastest when states are numbered breadth first.
+    copied. The solvers are fastest when states are numbered breadth first. By default it starts in state 0.
     """
 
-    def __init__(self, starts: ArrayLike, targets: ArrayLike, rates: ArrayLike) -> None:
+    def __init__(
+        self, starts: ArrayLike, targets: ArrayLike, rates: ArrayLike, initial: Vector | None = None
+    ) -> None:
         self.starts = np.ascontiguousarray(starts, np.int64)
         self.targets = np.ascontiguousarray(targets, np.int32)
         self.rates = np.ascontiguousarray(rates, np.float64)
@@ -55,6 +55,25 @@ class Chain:
             raise RhoError("model", "these arrays are not the compressed rows of a square matrix")
         if not (self.rates.min(initial=1) > 0 and self.rates.max(initial=1) < np.inf):
             raise RhoError("model", "every rate of a chain must be positive and finite")
+        if initial is not None:
+            self.initial = initial
+
+    @classmethod
+    def of(cls, matrix: Any, initial: Vector | None = None) -> Chain:
+        """From a SciPy matrix of rates, whose diagonal is ignored."""
+        entries = sparse.coo_array(matrix)
+        kept = (entries.row != entries.col) & (entries.data != 0)
+        rows = sparse.csr_array((entries.data[kept], (entries.row[kept], entries.col[kept])), matrix.shape)
+        return cls(rows.indptr, rows.indices, rows.data, initial)
+
+    @cached_property
+    def initial(self) -> Vector:
+        """The probability of each state at time 0."""
+        return np.eye(1, self.states).ravel()
+
+    def sources(self) -> NDArray[np.int32]:
+        """The source of each transition."""
+        return np.repeat(np.arange(self.states, dtype=np.int32), np.diff(self.starts))
 
     @cached_property
     def exits(self) -> Vector:
@@ -73,15 +92,13 @@ class Chain:
         """The fields that a kernel's struct needs to walk the chain."""
         return {"states": self.states, "starts": self.starts, "targets": self.targets, "rates": self.rates}
 
-    def matrix(self) -> csr_array[np.float64]:
+    def matrix(self) -> sparse.csr_array[np.float64]:
         """The rates as a SciPy matrix of its own, with an empty diagonal."""
-        from scipy.sparse import csr_array
-
         starts = self.starts.astype(np.int32) if self.transitions < 2**31 else self.starts
-        return csr_array((self.rates, self.targets, starts), shape=(self.states, self.states), copy=True)
+        return sparse.csr_array(
+            (self.rates, self.targets, starts), shape=(self.states, self.states), copy=True
+        )
 
-    def generator(self) -> csr_array[np.float64]:
+    def generator(self) -> sparse.csr_array[np.float64]:
         """The generator Q as a SciPy matrix: rows are sources, and sum to zero."""
-        from scipy.sparse import diags_array
-
-        return (self.matrix() - diags_array(self.exits)).tocsr()
+        return (self.matrix() - sparse.diags_array(self.exits)).tocsr()

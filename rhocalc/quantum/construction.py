@@ -11,7 +11,8 @@ from rhocalc.calculus.terms import Term
 from rhocalc.calculus.values import as_float
 from rhocalc.errors import RhoError, placed
 from rhocalc.exact.chain import Progress
-from rhocalc.exact.statespace.space import Edges, StateSpace
+from rhocalc.exact.statespace.search import Edges
+from rhocalc.exact.statespace.space import StateSpace
 from rhocalc.quantum.effects import distinct_rows, effects
 from rhocalc.quantum.operators import Array, Operators, Sparse
 from rhocalc.quantum.phases import phases
@@ -35,6 +36,10 @@ class Construction:
     def __init__(
         self, theory: Theory, term: Term, max_states: int | None = None, progress: Progress | None = None
     ) -> None:
+        for key in theory.all_keys:
+            if key.is_instant:
+                message = f"{key.name} is instant, and a jump operator needs a finite rate; give it one"
+                raise RhoError("model", message, key.place)
         max_states = MAX_DIMENSION if max_states is None else max_states
         moves = [move for one in theory.equations for move in ((one.left, one.right), (one.right, one.left))]
         self.space = space = StateSpace(theory, term, max_states, progress, moves)
@@ -92,7 +97,7 @@ def _edges(space: StateSpace, most: int) -> Edges:
                 f"at dimension {space.chain.states:,}, the operators have over {most:,} entries; "
                 "shrink the network, or raise --max-states",
             )
-    return Edges(*map(np.concatenate, zip(*batches, strict=True)))
+    return Edges.joined(batches)
 
 
 def _hamiltonian(theory: Theory, space: StateSpace, edges: Edges) -> Sparse:

@@ -1,20 +1,16 @@
 """A model's observables as diagonal operators, and their expectations over time."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from attrs import Factory, frozen
 from scipy import sparse
 
-from rhocalc.calculus.expressions import probes
-from rhocalc.exact.queries.labelling import values
+from rhocalc.exact.queries.labelling import reads_history, values
 from rhocalc.exact.statespace.space import StateSpace
 from rhocalc.quantum.operators import Array
 from rhocalc.theory.theory import Observable
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 _NEGLIGIBLE = 1e-9  # a chance of being undefined that is only rounding
 
@@ -28,7 +24,7 @@ class Diagonals:
         self._partial: list[int] = []
         size, columns, gaps = space.chain.states, [], []
         for n, one in enumerate(observables):
-            column = np.full(size, np.nan) if counts_events(one) else values(space, one.value)
+            column = np.full(size, np.nan) if reads_history(one.value) else values(space, one.value)
             defined = np.isfinite(column)
             columns.append(sparse.csc_array(np.where(defined, column, 0)[:, None]))
             if not defined.all():
@@ -45,13 +41,9 @@ class Diagonals:
         return own
 
 
-def counts_events(observable: Observable) -> bool:
-    return any(probe.kind == "fired" for probe in probes(observable.value))
-
-
 @frozen(eq=False)
 class Course:
-    """From the density matrix, or with `sd` from trajectories."""
+    """Observables over time: exact means from the density matrix, or means and `sd` from trajectories."""
 
     observables: tuple[Observable, ...]
     time: Array
@@ -79,17 +71,3 @@ class Course:
             found.append((one.name, self.mean[:, n]))
             found += [] if self.sd is None else [(f"{one.name} sd", self.sd[:, n])]
         return [*found, *self.by_time.items()]
-
-    def dataset(self) -> xr.Dataset:
-        from rhocalc.api.dataset import labelled
-
-        axes: dict[str, Any] = {} if self.sd is None else {"statistic": ["mean", "sd"]}
-        axes["time"] = self.time
-        found = self.mean if self.sd is None else np.stack([self.mean, self.sd])
-        data = labelled(self.observables, found, tuple(axes), axes)
-        for dim, extras in (("time", self.by_time), ("trajectory", self.by_run)):
-            for name, extra in extras.items():
-                while name in data.variables:
-                    name += "_"
-                data.coords[name] = dim, extra
-        return data.assign_attrs(self.facts)

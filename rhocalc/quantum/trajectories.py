@@ -53,9 +53,9 @@ def sample(
     table = diagonals(observables, operators.dimension, len(grid))
     shape = (len(grid), table.shape[1])
     seed = secrets.randbits(32) if seed is None else seed
-    jobs = cores() if jobs is None else jobs
-    if runs < 1 or jobs < 1 or not 0 <= seed < 2**128:
-        raise RhoError("model", "runs and jobs must be at least 1, and the seed from 0 to 2^128 - 1")
+    jobs = cores(jobs)
+    if runs < 1 or not 0 <= seed < 2**128:
+        raise RhoError("model", "runs must be at least 1, and the seed from 0 to 2^128 - 1")
     if runs > MAX_RUNS:
         raise RhoError("limit", f"the most is {MAX_RUNS:,} runs")
     shared: dict[str, Any] = _model(operators, table) | {

@@ -65,7 +65,6 @@ def test_each_form(stages, query, wanted):
     [
         ("", "syntax", ""),
         ("Q=? [ S ]", "syntax", "Q=?"),
-        ("P>0.5 [ F x == 1 ]", "syntax", ">0.5"),
         ("R=? [ S ]", "syntax", "=?"),
         ("P=? [ x == 1 ]", "syntax", "x == 1"),
         ("P=? [ F (x == 1 ]", "syntax", "]"),

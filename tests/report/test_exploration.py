@@ -52,7 +52,7 @@ def test_graphs_and_matrices_read_back(chain, tmp_path):
     for suffix in ("graphml", "mtx", "dot", "svg"):
         chain.write(tmp_path / f"chain.{suffix}")
     generator = chain.generator.toarray()
-    assert (scipy.io.mmread(tmp_path / "chain.mtx").toarray() == generator).all()
+    assert (scipy.io.mmread(tmp_path / "chain.mtx", spmatrix=False).toarray() == generator).all()
     graph = nx.read_graphml(tmp_path / "chain.graphml", int)
     assert (nx.to_numpy_array(graph, weight="rate") == generator - np.diag(generator.diagonal())).all()
     assert graph.edges[0, 1]["keys"] == "syn[0, 1]"
@@ -66,7 +66,8 @@ def test_graphs_and_matrices_read_back(chain, tmp_path):
 
 def test_storm_reads_the_export_and_agrees(chain, tmp_path):
     stormpy = pytest.importorskip("stormpy")
-    chain.write(tmp_path / "chain.drn")
+    with pytest.warns(UserWarning, match="events: left out"):
+        chain.write(tmp_path / "chain.drn")
     model = stormpy.build_model_from_drn(str(tmp_path / "chain.drn"))
     for ours in (
         "P=? [ F<=2 empty ]",
@@ -78,6 +79,33 @@ def test_storm_reads_the_export_and_agrees(chain, tmp_path):
         theirs = ours.replace("empty", '"empty"').replace("learnt[", '"learnt_').replace("]}", '"}')
         result = stormpy.model_checking(model, stormpy.parse_properties(theirs)[0])
         assert result.get_value(0) == pytest.approx(chain.solve(ours), rel=2e-6)
+
+
+def test_drn_names_are_distinct_and_labels_are_not_lost(tmp_path):
+    chain = rhocalc.parse("""
+        channel c;
+        observe x[i in [-1, 1, 0.5]] = count(@[*c, i]);
+        observe α = 2;  observe β = 3;  observe x_m1 = 4;  observe init = 5;
+        @[*c, -1]!() | for (_ <- @[*c, -1]) { @[*c, 1]!() }
+    """).explore()
+    notes = " ".join(chain.export(tmp_path / "chain.drn"))
+    lines = (tmp_path / "chain.drn").read_text().splitlines()
+    assert lines[4].split() == ["x_m1_", "x_1", "x_0p5", "u03b1", "u03b2", "x_m1", "init_"]
+    assert [line.partition("] ")[2] for line in lines if line.startswith("state")] == [
+        "init x_m1_",
+        "deadlock x_1",
+    ]
+    assert "x[-1] is written as x_m1_" in notes and "`false` for x_0p5" in notes
+
+
+def test_control_characters_leave_xml_well_formed(tmp_path):
+    text = "channel a; param s; observe x[i in [s]] = count(a); a!(s) | for (_ <- a) { Nil }"
+    model = rhocalc.parse(text, s="bell\x07\uffff")
+    for name in ("chain.svg", "chain.graphml"):
+        model.explore().write(tmp_path / name)
+    model.quantum().plot(1).figure.savefig(tmp_path / "quantum.svg")
+    for name in ("chain.svg", "chain.graphml", "quantum.svg"):
+        assert len(ElementTree.parse(tmp_path / name).getroot())
 
 
 def test_a_neuron_is_the_sum_of_w_times_m():

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 from rhocalc.cli.common import File, Json, MaxStates, Params, answering, open_model, print_json, stages
+from rhocalc.cli.outputs import check_outputs
+lazy from rhocalc.api.exploration import Exploration, chain_suffix
 
 
 def explore(
@@ -21,18 +23,17 @@ def explore(
     as_json: Json = False,
 ) -> None:
     """Build the chain over the reachable configurations."""
-    from rhocalc.api.exploration import Exploration
-    from rhocalc.formats.chain_files import writer
-
     with answering(as_json):
-        for path in out or ():
-            writer(path)  # refuse a format before the work
         program = open_model(file, params).admitted
+        check_outputs(program.inputs, *[("--out", path, [chain_suffix(path)]) for path in out or ()])
         with stages() as progress:
             chain = Exploration.of(program, max_states, progress)
-            for path in out or ():
-                chain.write(path)
-        if as_json:
-            print_json({"states": chain.states, "transitions": chain.transitions})
-        else:
-            print(f"states       {chain.states:,}\ntransitions  {chain.transitions:,}")
+            notes = [f"in {path}, {note}" for path in out or () for note in chain.export(path)]
+    if as_json:
+        print_json(
+            {"states": chain.states, "transitions": chain.transitions} | ({"notes": notes} if notes else {})
+        )
+    else:
+        print(f"states       {chain.states:,}\ntransitions  {chain.transitions:,}")
+        for note in notes:
+            print(f"note: {note}")

@@ -3,9 +3,10 @@
 import math
 from enum import StrEnum
 from itertools import chain
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy import numpy as np
 
 from rhocalc.cli.common import (
     File,
@@ -21,9 +22,12 @@ from rhocalc.cli.common import (
     stages,
 )
 from rhocalc.cli.outputs import Out, Plot, Points, Until, check_outputs
-
-if TYPE_CHECKING:
-    from rhocalc.quantum.expectations import Course
+lazy from rhocalc.api.quantum import QuantumModel
+lazy from rhocalc.formats.csv_files import write_rows
+lazy from rhocalc.quantum.expectations import Course
+lazy from rhocalc.report.plots import canvas
+lazy from rhocalc.report.text.tables import figure, table
+lazy from rhocalc.simulate.run.experiment import experiment
 
 _SETTLES = {
     False: "the state settles",
@@ -62,13 +66,6 @@ def quantum(
     as_json: Json = False,
 ) -> None:
     """Evolve the complex instance, in which withheld equations are a Hamiltonian."""
-    import numpy as np
-
-    from rhocalc.api.quantum import QuantumModel
-    from rhocalc.report.plots import canvas
-    from rhocalc.report.text.tables import write_rows
-    from rhocalc.simulate.run.experiment import experiment
-
     for clashes, why in (
         (until is None and not long_time, "give --until, --long-time or both"),
         (until is None and (runs is not None or out or plot), "--runs, --out and --plot need --until"),
@@ -77,10 +74,10 @@ def quantum(
         if clashes:
             raise typer.BadParameter(why)
     with answering(as_json):
-        check_outputs(file, ("--out", out, [".csv"]), ("--plot", plot, canvas.SUFFIXES))
         with settings():
             plan = experiment(until, None, points, 1 if runs is None else runs, seed)
         program = open_model(file, params).admitted
+        check_outputs(program.inputs, ("--out", out, [".csv"]), ("--plot", plot, canvas.SUFFIXES))
         with stages() as progress:
             model = QuantumModel(program, "key" if jumps is Jumps.key else "effect", max_states, progress)
             course = None
@@ -104,9 +101,7 @@ def quantum(
                 names, columns = zip(*course.columns(), strict=True)
                 write_rows(out, chain([names], np.column_stack(columns).tolist()))
             if plot and course:
-                from rhocalc.report.plots.quantum_plots import overview
-
-                canvas.save(overview(model, course, spike or None), plot)
+                canvas.save(model.overview(course, spike or None), plot)
         if as_json:
             print_json(reply)
         else:
@@ -114,8 +109,6 @@ def quantum(
 
 
 def _show(reply: dict[str, Any], course: Course | None) -> None:
-    from rhocalc.report.text.tables import figure, table
-
     print(f"dimension  {reply['dimension']:,}\noperators  {reply['operators']:,}, one per {reply['jumps']}")
     if "deviation" in reply:
         gap = reply["deviation"]

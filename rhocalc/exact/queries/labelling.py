@@ -1,6 +1,6 @@
 """The value of any observable in every state of a space, whether or not it was named before the search."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,30 +12,59 @@ from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import watchers
 from rhocalc.engine.network.species import inside, intern
 from rhocalc.engine.network.tables import unchained
-from rhocalc.errors import RhoError
-from rhocalc.exact.chain import Vector
+from rhocalc.errors import Place, RhoError
+from rhocalc.exact.chain import Mask, Vector
+from rhocalc.exact.queries.conditions import CAN_FIRE
 from rhocalc.exact.queries.modalities import ChainFrame
-from rhocalc.exact.statespace.space import StateSpace, require_timeless
-from rhocalc.logic.formulae import ANYTHING
+from rhocalc.exact.statespace.space import States
+from rhocalc.exact.statespace.timeless import require_timeless
+from rhocalc.logic.formulae import ANYTHING, Modal
 from rhocalc.logic.spatial import Separation
+from rhocalc.theory.theory import Theory
 
 _FEW_SPECIES = 200  # that a redex can be looked for column by column
 
 
-def values(space: StateSpace, term: Term) -> Vector:
-    """True is 1, and NaN stands where the value is undefined."""
+def values(space: States, term: Term, assumed: Mapping[str, Mask] = frozendict()) -> Vector:
+    """True is 1, and NaN stands where the value is undefined. `assumed` gives the nested bounds."""
     with limits.nesting():
-        return _Labelling(space, readings(term)).values(term)
+        labelling = _Labelling(space, readings(term, space.net.theory))
+        labelling.assumed |= assumed
+        return labelling.values(term)
 
 
-def readings(term: Term) -> list[Probe]:
+def frozen_values(space: States, term: Term) -> Vector:
+    """`values` while time stands still, where traces, `now` and `fired` are part of the configuration."""
+    with limits.nesting():
+        return _Labelling(space, probes(term)).values(term)
+
+
+def require_truths(space: States, column: Vector, place: Place | None) -> None:
+    if (strays := (column != 0) & (column != 1)).any():
+        state = int(strays.argmax())
+        found = "undefined" if np.isnan(column[state]) else f"{column[state]:g}"
+        where = space.configurations[state].located()
+        raise RhoError("model", f"a condition must be true or false, but this is {found} {where}", place)
+
+
+def reads_history(term: Term) -> bool:
+    """Whether a term reads the time or counts events, so that a configuration does not give it a value."""
+    return any(probe.kind in ("fired", "now") for probe in probes(term))
+
+
+def readings(term: Term, theory: Theory) -> list[Probe]:
     """The probes of a term, which must be functions of the configuration."""
     found = list(probes(term))
     require_timeless(found)
+    instant = {key.name for key in theory.all_keys if key.is_instant}
     for probe in found:
+        name = probe.subject
+        if probe.kind in ("fired", "propensity") and name in instant:
+            message = f"{name} is instant, so it has no propensity, and the chain does not count its steps"
+            raise RhoError("model", f"{message}; observe fired({name}) in `run`", probe.place)
         if probe.kind == "fired":
             message = "fired counts the events of a run, and is no part of a configuration"
-            advice = f"R{{propensity({probe.subject})}}=? [ C<=t ] is its mean at time t"
+            advice = f"R{{propensity({name})}}=? [ C<=t ] is its mean at time t"
             raise RhoError("model", f"{message}; {advice}", probe.place)
     return found
 
@@ -50,13 +79,15 @@ def _bears_on(probe: Probe, species: Term) -> bool:
 
 
 class _Labelling(ChainFrame):
-    """Its network has the same species as the search's and no reactions, and is there to watch the probes.
+    """Reads probes on every state, through a network with the search's species and no reactions.
 
     A probe that looks at many species reads one column in their place: the first state that agrees on them.
     """
 
-    def __init__(self, space: StateSpace, read: Iterable[Probe]) -> None:
-        super().__init__(Network.watching(space.net.routine, read, writes_out=True), space.chain.states)
+    def __init__(self, space: States, read: Iterable[Probe]) -> None:
+        super().__init__(
+            Network.watching(space.net.routine, read, writes_out=True), len(space.configurations)
+        )
         self.space = space
         self.found = found = space.configurations
         self.source: dict[int, int] = {}  # for a cell here, the search's
@@ -67,6 +98,11 @@ class _Labelling(ChainFrame):
             if address in space.net.entries:
                 self.source[cell] = space.net.entries[address]
                 self.net.machine.lattice[cell] = space.net.machine.lattice[self.source[cell]]
+        for probe, cell in self.net.watched.items():
+            if probe.kind in ("trace", "fired"):  # a trace's next cell holds the time of writing
+                self.source |= {
+                    cell + n: space.net.watched[probe] + n for n in range(1 + (probe.kind == "trace"))
+                }
         self.sighted: dict[Probe, set[int]] = {}  # the search's cells that such a probe looks at
         self.totals = {cell for probe, cell in self.net.watched.items() if probe.kind == "propensity"}
 
@@ -75,12 +111,12 @@ class _Labelling(ChainFrame):
             return self.found.column(self.source[cell])
         if cell in self.totals:
             return self._propensity(cell)
-        if self.net.meaning[cell]:  # a weight that no reaction touches
+        if self.net.initial[cell] or self.net.meaning[cell]:  # a constant, or a weight that nothing touches
             return np.full(self.size, self.net.initial[cell])
         feeds = self.net.feeds
         return self.found.total(
             {far: n for near, far in self.source.items() for t, n in feeds[near] if t == cell}
-        )
+        ).astype(float)
 
     def _propensity(self, cell: int) -> Vector:
         counted = np.array([cell in watchers(self.net, r, "propensity") for r in self.space.net.reactions])
@@ -104,12 +140,11 @@ class _Labelling(ChainFrame):
             self.space.progress("evaluating on each term", 0.0)
         return {self.space.net.meaning[c]: n for c, n in self.found.counts(state).items() if c in cells}
 
+    def time(self) -> Vector:
+        return np.full(self.size, self.space.net.machine.time)
+
+    def modal(self, formula: Modal) -> Mask:
+        return self.space.can_fire() if formula == CAN_FIRE else super().modal(formula)
+
     def steps(self) -> tuple[ArrayLike, ArrayLike]:
-        space = self.space
-        if space.replacements:
-            edges = space.edges()
-            fires = ~np.isin(edges.reactions, space.replacements)
-            return edges.sources[fires], edges.targets[fires]
-        states = np.arange(self.size, dtype=np.int32)
-        sources, loops = np.repeat(states, np.diff(space.chain.starts)), states[space.loops]
-        return np.concatenate([sources, loops]), np.concatenate([space.chain.targets, loops])
+        return self.space.steps()

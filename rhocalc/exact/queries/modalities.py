@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+lazy from scipy.sparse import csc_array
 
 from rhocalc.engine.network.tables import Tables
 from rhocalc.engine.observables.frame import Frame
@@ -65,7 +66,7 @@ class ChainFrame(Frame):
 
     def __init__(self, net: Tables, size: int) -> None:
         super().__init__(net, size)
-        self._assumed: dict[str, Mask] = {}
+        self.assumed: dict[str, Mask] = {}  # the states where each free variable of a formula holds
 
     def steps(self) -> tuple[ArrayLike, ArrayLike]:
         """The source and the target of each firing, even one that changes nothing."""
@@ -73,14 +74,12 @@ class ChainFrame(Frame):
 
     @cached_property
     def _steps(self) -> Any:
-        from scipy.sparse import csc_array
-
         sources, targets = (np.asarray(ends, np.int32) for ends in self.steps())
         return csc_array((np.ones(len(sources), bool), (sources, targets)), shape=(self.size, self.size))
 
     def modal(self, formula: Modal) -> Mask:
         if formula.inner is None:
-            return self._assumed[formula.variable]
+            return self.assumed[formula.variable]
         if formula.kind == "nu":
             return self._greatest(formula.variable, formula.inner)
         inner = self.holds(formula.inner)
@@ -89,16 +88,16 @@ class ChainFrame(Frame):
 
     def _greatest(self, variable: str, body: Formula) -> Mask:
         """One round is enough, unless a fixed point inside mentions the variable."""
-        outer, holding = self._assumed, np.ones(self.size, bool)
+        outer, holding = self.assumed, np.ones(self.size, bool)
         try:
             while True:
-                self._assumed = {**outer, variable: holding}
+                self.assumed = {**outer, variable: holding}
                 found, nested = self._round(variable, body)
                 if not nested or np.array_equal(found, holding):
                     return found
                 holding = found
         finally:
-            self._assumed = outer
+            self.assumed = outer
 
     def _round(self, variable: str, body: Formula) -> tuple[Mask, bool]:
         """Assume every claim and withdraw those that fail, in time linear in the chain."""

@@ -1,26 +1,43 @@
-"""Reading a query: PRISM's notation around the model's own expressions."""
+"""Reads a query of continuous stochastic logic (CSL), in PRISM's notation, over the model's expressions."""
 
 import math
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Literal, NamedTuple
 
-from rhocalc.calculus.expressions import BUILTINS
-from rhocalc.calculus.terms import TRUE, Term, is_closed
+from rhocalc.calculus.expressions import BUILTINS, Probe
+from rhocalc.calculus.terms import FALSE, TRUE, Term, is_closed
 from rhocalc.calculus.values import as_float, real, wrong
-from rhocalc.errors import Kind, Place, RhoError, Source, placed
+from rhocalc.errors import Place, RhoError, Source, placed
+from rhocalc.exact.queries.conditions import QUERY, Span, ends_operand, query_error, read_expression, spans_of
+from rhocalc.exact.queries.conditions import placed_in as placed_in
 from rhocalc.exact.queries.labelling import readings
-from rhocalc.syntax.elaboration.scope import CONSTANT, OBSERVABLE, Reading
+from rhocalc.logic.formulae import Modal
+from rhocalc.syntax.elaboration.scope import CONSTANT
 from rhocalc.syntax.program import Program
 
-Form = Literal["until", "always", "long_run", "instantaneous", "cumulative", "reward_until"]
+type Form = Literal[
+    "until",
+    "weak_until",
+    "release",
+    "always",
+    "next",
+    "share",
+    "long_run",
+    "instantaneous",
+    "cumulative",
+    "reward_until",
+    "total",
+    "truth",
+]
 
-_NAME = "<query>"
-_TOKEN = re.compile(r'"(?:\\.|[^"\\\n])*"|[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?|\w+|[<>=!]=|\S')
-_CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_OPERATORS = ("+", "-", "*", "/", "^")
+_ARITHMETIC = ("+", "-", "*", "/", "^")
+_SIGNS = ("<", "<=", ">", ">=")
+_PREFIXES = ("F", "G", "X")
+_INFIXES: dict[str, Form] = {"U": "until", "W": "weak_until", "R": "release"}
 _FORMS = "P=? [ ... ], S=? [ ... ] or R{...}=? [ ... ]"
+_NESTED_PATH = (
+    "{} cannot stand inside another path operator, since CSL puts a P between any two. "
+    "On a finite chain, G F C is G P>0 [ F C ], and F G C is F P>=1 [ G C ]"
+)
 
 
 class Part(NamedTuple):
@@ -38,27 +55,17 @@ class Query(NamedTuple):
     form: Form
     parts: tuple[Part, ...]
     times: tuple[float, ...] = ()
+    bounds: tuple[Bound, ...] = ()  # those that stand directly in its parts
 
 
-class _Span(NamedTuple):
-    """A token, or a whole bracket under the name of its opening."""
+class Bound(NamedTuple):
+    """A condition such as `P>0.9 [ F done ]`. In a part, it is the free variable `name` of a formula."""
 
-    text: str
-    start: int
-    end: int
-    inside: list[_Span]
-
-
-@contextmanager
-def placed_in(text: str) -> Iterator[None]:
-    """Expressions are read with the rest of the query blanked out. This puts it back, for errors."""
-    try:
-        yield
-    except RhoError as error:
-        if error.place and error.place.source.name == _NAME:
-            place = Place(Source(_NAME, text), error.place.offset)
-            raise RhoError(error.kind, error.message, place) from None
-        raise
+    name: str
+    query: Query
+    sign: str
+    limit: float
+    place: Place
 
 
 def read_query(program: Program, text: str) -> Query:
@@ -67,69 +74,121 @@ def read_query(program: Program, text: str) -> Query:
 
 
 class _Reader:
+    """Reads one operator. Each that is nested in it has a reader of its own."""
+
     def __init__(self, program: Program, text: str) -> None:
         self.program = program
         self.text = text
+        self.bounds: list[Bound] = []
+        self.names: dict[str, Term] = {}
 
     def query(self) -> Query:
-        spans, end = self._spans(), len(self.text.rstrip())
+        spans, end = spans_of(self.text), len(self.text.rstrip())
+        if spans and not any(_asks(spans, n) for n in range(len(spans))):
+            return self._made("truth", self._part(spans, end))
         operator = self._take(spans, ("P", "S", "R"), f"a query: {_FORMS}", end).text
+        braces = None
         if operator == "R":
             braces = self._take(spans, ("{",), "`{` and a reward, as in R{count(a)}=? [ S ]", end)
-            reward = self._part(braces.inside, braces.end - 1)._replace(is_condition=False)
         for word in "=?":
             self._take(spans, (word,), "`=?`", end)
         body = self._take(spans, ("[",), "`[`", end)
         self._finish(spans)
-        inside, end = body.inside, body.end - 1
-        if operator == "S":
-            return Query(self.text, "long_run", (self._part(inside, end),))
-        return self._path(inside, end) if operator == "P" else self._reward(reward, inside, end)
+        query = self.operator(operator, braces, body)
+        return query._replace(form="long_run") if query.form == "share" else query
 
-    def _reward(self, reward: Part, spans: list[_Span], end: int) -> Query:
-        word = self._take(spans, ("S", "F", "I", "C"), "`I=t`, `C<=t`, `S`, or `F` and a condition", end).text
-        if word == "S":
+    def operator(self, letter: str, braces: Span | None, body: Span) -> Query:
+        spans, end = list(body.inside), body.end - 1
+        if braces:
+            reward = self._part(braces.inside, braces.end - 1)._replace(is_condition=False)
+            return self._reward(reward, spans, end)
+        return self._path(spans, end) if letter == "P" else self._made("share", self._part(spans, end))
+
+    def _made(self, form: Form, *parts: Part, times: tuple[float, ...] = ()) -> Query:
+        return Query(self.text, form, parts, times, tuple(self.bounds))
+
+    def _reward(self, reward: Part, spans: list[Span], end: int) -> Query:
+        wanted = "`I=t`, `C<=t`, `C`, `S`, or `F` and a condition"
+        word = self._take(spans, ("S", "F", "I", "C"), wanted, end).text
+        if word == "S" or (word == "C" and not spans):
             self._finish(spans)
-            return Query(self.text, "long_run", (reward,))
+            return self._made("long_run" if word == "S" else "total", reward)
         if word == "F":
-            return Query(self.text, "reward_until", (reward, self._part(spans, end)))
+            return self._made("reward_until", reward, self._part(spans, end))
         sign = "=" if word == "I" else "<="
         self._take(spans, (sign,), f"`{sign}` and a time", end)
         form: Form = "instantaneous" if word == "I" else "cumulative"
-        return Query(self.text, form, (reward,), (self._time(spans, end),))
+        return self._made(form, reward, times=(self._time(spans, end),))
 
-    def _path(self, spans: list[_Span], end: int) -> Query:
+    def _path(self, spans: list[Span], end: int) -> Query:
         """A model may have its own F, G or U, so U is the operator only after a whole operand."""
-        untils = [n for n in range(1, len(spans)) if spans[n].text == "U" and _ends_operand(spans[n - 1])]
-        scope, first = self.program.scope, spans[0].text if spans else ""
-        if untils and (first not in ("F", "G") or first in scope.observables or first in scope.globals):
-            word, holding = "U", self._part(spans[: untils[0]], spans[untils[0]].start)
-            spans = spans[untils[0] + 1 :]
-        else:
-            word = self._take(spans, ("F", "G"), "`F C`, `G C` or `C U D`, for conditions C and D", end).text
-            holding = Part(TRUE)
-        at = spans[0].start if spans else end
+        infix = next((n for n in range(len(spans)) if _is_infix(spans, n)), None)
+        if infix and (spans[0].text not in _PREFIXES or self._is_declared(spans[0].text)):
+            left, rest = self._part(spans[:infix], spans[infix].start), spans[infix + 1 :]
+            times = self._interval(rest, end)
+            return self._made(_INFIXES[spans[infix].text], left, self._part(rest, end), times=times)
+        wanted = "`F C`, `G C`, `X C`, `C U D` or `C W D`, for conditions C and D"
+        word = self._take(spans, _PREFIXES, wanted, end).text
+        if word == "X":
+            return self._made("next", self._part(spans, end))
         start, until = self._interval(spans, end)
-        if word != "G":
-            return Query(self.text, "until", (holding, self._part(spans, end)), (start, until))
+        condition = self._part(spans, end)
+        if word == "F":
+            return self._made("until", Part(TRUE), condition, times=(start, until))
         if start:
-            raise self._error("G runs from time 0: write G<=t, or ask for F of the opposite", at)
-        return Query(self.text, "always", (self._part(spans, end),), (until,))
+            return self._made("release", Part(FALSE), condition, times=(start, until))
+        return self._made("always", condition, times=(until,))
 
-    def _interval(self, spans: list[_Span], end: int) -> tuple[float, float]:
+    def _nested(self, spans: list[Span], n: int) -> tuple[str, int] | None:
+        """Read the bound that starts at a position, if one does, and give its name and its length."""
+        letter = spans[n].text
+        if _is_infix(spans, n) or (letter in _PREFIXES and not self._is_declared(letter) and spans[n + 1 :]):
+            raise query_error(self.text, _NESTED_PATH.format(letter), spans[n].start)
+        braces = spans[n + 1] if letter == "R" and _text_at(spans, n + 1) == "{" else None
+        sign = n + 1 + bool(braces)
+        if letter not in ("P", "S") and not braces:
+            return None
+        if _asks(spans, sign):
+            message = "`=?` stands only at the top of a query; within one, give a bound, as in P>0.5 [ ... ]"
+            raise query_error(self.text, message, spans[sign].start)
+        body = self._body(spans, sign + 1, not braces and self._is_declared(letter))
+        if _text_at(spans, sign) not in _SIGNS or body is None:
+            return None
+        place = self._place(spans[n].start)
+        limit = self._number(spans[sign + 1 : body], spans[body].start, "a bound")
+        if not (braces or 0 <= limit <= 1):
+            raise wrong("a bound on a probability", "from 0 to 1", limit).at(place)
+        name = f"bound'{spans[n].start}"
+        query = _Reader(self.program, self.text).operator(letter, braces, spans[body])
+        self.bounds.append(Bound(name, query, spans[sign].text, limit, place))
+        self.names[name] = Probe("holds", "", (Modal("variable", None, name),))
+        return name, body + 1 - n
+
+    def _body(self, spans: list[Span], first: int, may_be_observable: bool) -> int | None:
+        """Where the brackets stand that follow a bound's number. `S > x[1]` may compare two observables."""
+        if first >= len(spans):
+            return None
+        last = first
+        while last + 1 < len(spans) and _continues(spans[last], spans[last + 1]):
+            last += 1
+        if _text_at(spans, last + 1) == "[":
+            return last + 1
+        return last if last > first and spans[last].text == "[" and not may_be_observable else None
+
+    def _interval(self, spans: list[Span], end: int) -> tuple[float, float]:
         """Take a time bound from the front, if there is one."""
-        sign = spans[0].text if spans else ""
+        sign = _text_at(spans, 0)
         if sign == "[":
             _, start, close, inside = spans.pop(0)
             commas = [n for n, span in enumerate(inside) if span.text == ","]
             if len(commas) != 1:
-                raise self._error("expected an interval, such as [1, 2]", start)
+                raise query_error(self.text, "expected an interval, such as [1, 2]", start)
             low = self._time(inside[: commas[0]], inside[commas[0]].start)
             high = self._time(inside[commas[0] + 1 :], close - 1)
             if low > high:
-                raise self._error(f"the interval [{low:g}, {high:g}] is empty", start, "model")
+                raise RhoError("model", f"the interval [{low:g}, {high:g}] is empty", self._place(start))
             return low, high
-        if sign not in ("<=", "<", ">=", ">", "="):
+        if sign not in (*_SIGNS, "="):
             return 0.0, math.inf
         last = 1
         while last + 1 < len(spans) and _continues(spans[last], spans[last + 1]):
@@ -138,65 +197,61 @@ class _Reader:
         del spans[: last + 1]
         return 0.0 if sign[0] == "<" else time, math.inf if sign[0] == ">" else time
 
-    def _time(self, spans: list[_Span], end: int) -> float:
-        term = self._read(spans, end, CONSTANT, "a time")
+    def _time(self, spans: list[Span], end: int) -> float:
+        if (time := self._number(spans, end, "a time")) < 0:
+            raise wrong("a time", "0 or more", time).at(self._place(spans[0].start))
+        return time
+
+    def _number(self, spans: list[Span], end: int, what: str) -> float:
+        if not spans:
+            raise query_error(self.text, f"expected {what}", end)
+        term = read_expression(self.program, self.text, spans, {}, CONSTANT)
         with placed(self._place(spans[0].start)):
             if not is_closed(term):
-                raise RhoError("model", "a closed form cannot have a time bound")
-            if real(term, "a time") < 0:
-                raise wrong("a time", "0 or more", term)
-            return as_float(term, "a time")
+                raise RhoError("model", "a closed form cannot have a time bound or a nested bound")
+            return as_float(real(term, what), what)
 
-    def _part(self, spans: list[_Span], end: int) -> Part:
-        term = self._read(spans, end, OBSERVABLE, "an expression")
-        readings(term)
+    def _part(self, spans: list[Span], end: int) -> Part:
+        if not spans:
+            raise query_error(self.text, "expected an expression", end)
+        term = read_expression(self.program, self.text, spans, self.names, operators=self._nested)
+        readings(term, self.program.theory)
         return Part(term, self._place(spans[0].start))
 
-    def _read(self, spans: list[_Span], end: int, reading: Reading, what: str) -> Term:
-        if not spans:
-            raise self._error(f"expected {what}", end)
-        start = spans[0].start
-        return self.program.read(" " * start + self.text[start : spans[-1].end], reading, _NAME)
+    def _is_declared(self, name: str) -> bool:
+        return name in self.program.scope.observables or name in self.program.scope.globals
 
-    def _spans(self) -> list[_Span]:
-        opened = [_Span("", 0, 0, [])]
-        for token in _TOKEN.finditer(self.text):
-            span = _Span(token[0], token.start(), token.end(), [])
-            if span.text in _CLOSERS:
-                opened.append(span)
-                continue
-            if span.text in _CLOSERS.values():
-                if _CLOSERS.get(opened[-1].text) != span.text:
-                    raise self._error(f"unexpected `{span.text}`", span.start)
-                span = opened.pop()._replace(end=span.end)
-            opened[-1].inside.append(span)
-        if len(opened) > 1:
-            raise self._error(f"this `{opened[-1].text}` is never closed", opened[-1].start)
-        return opened[0].inside
-
-    def _take(self, spans: list[_Span], words: tuple[str, ...], wanted: str, end: int) -> _Span:
-        if not spans or spans[0].text not in words:
-            raise self._error(f"expected {wanted}", spans[0].start if spans else end)
+    def _take(self, spans: list[Span], words: tuple[str, ...], wanted: str, end: int) -> Span:
+        if _text_at(spans, 0) not in words:
+            raise query_error(self.text, f"expected {wanted}", spans[0].start if spans else end)
         return spans.pop(0)
 
-    def _finish(self, spans: list[_Span]) -> None:
+    def _finish(self, spans: list[Span]) -> None:
         if spans:
-            raise self._error(f"unexpected `{spans[0].text[:40]}`", spans[0].start)
+            raise query_error(self.text, f"unexpected `{spans[0].text[:40]}`", spans[0].start)
 
     def _place(self, offset: int) -> Place:
-        return Place(Source(_NAME, self.text), offset)
-
-    def _error(self, message: str, offset: int, kind: Kind = "syntax") -> RhoError:
-        return RhoError(kind, message, self._place(offset))
+        return Place(Source(QUERY, self.text), offset)
 
 
-def _ends_operand(span: _Span) -> bool:
-    is_atom = span.text[0].isalnum() or span.text[0] in '_"([{'
-    return is_atom and span.text not in ("and", "or", "not")
+def _text_at(spans: list[Span], n: int) -> str:
+    return spans[n].text if n < len(spans) else ""
 
 
-def _continues(span: _Span, following: _Span) -> bool:
-    """Whether a time bound goes on, or the condition starts."""
-    if span.text in _OPERATORS or following.text in _OPERATORS:
+def _asks(spans: list[Span], n: int) -> bool:
+    return (_text_at(spans, n), _text_at(spans, n + 1)) == ("=", "?")
+
+
+def _is_infix(spans: list[Span], n: int) -> bool:
+    return (
+        n > 0 and spans[n].text in _INFIXES and ends_operand(spans[n - 1]) and _text_at(spans, n + 1) != "{"
+    )
+
+
+def _continues(span: Span, following: Span) -> bool:
+    """Whether a number goes on, by an operator, a call or an index."""
+    if span.text in _ARITHMETIC or following.text in _ARITHMETIC:
         return True
-    return (following.text == "(" and span.text in BUILTINS) or following[:2] == ("[", span.end)
+    if following.text == "(":
+        return span.text in BUILTINS
+    return following[:2] == ("[", span.end) and not span.text[0].isdigit()

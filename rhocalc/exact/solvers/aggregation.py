@@ -1,6 +1,7 @@
-"""Blocks that only slow transitions join. Sweeps move mass between them slowly; one small solve does it."""
+"""Speeds up iteration by balancing, in one small solve, the blocks that only slow transitions join."""
 
 import numpy as np
+lazy from scipy.sparse.csgraph import connected_components
 
 from rhocalc.exact.chain import Chain, Vector
 
@@ -12,8 +13,6 @@ class Blocks:
     """The parts into which a chain falls without its slow transitions."""
 
     def __init__(self, chain: Chain) -> None:
-        from scipy.sparse.csgraph import connected_components
-
         slow = np.flatnonzero(chain.rates < np.repeat(_SLOW * chain.exits, np.diff(chain.starts)))
         fast = chain.matrix()
         fast.data[slow] = 0

@@ -16,7 +16,7 @@ def reduce_states(rows: list[Row], start: Row, spend: Callable[[Any, Any], None]
     """
     source = len(rows)
     rows = [*rows, dict(start)]
-    columns, ends = _eliminate(rows, spend)
+    columns, ends = bypass(rows, spend)
     classes = {end: end for end in ends}
     times: Row = {source: 1}
     shares: Row = dict.fromkeys(ends, 1)
@@ -48,8 +48,12 @@ def total(products: list[tuple[Any, Any]], spend: Callable[[Any, Any], None]) ->
     return result
 
 
-def _eliminate(rows: list[Row], spend: Callable[[Any, Any], None]) -> tuple[list[tuple[int, Row]], list[int]]:
-    """Bypass states, cheapest first, until the last row leads only to one state of each closed class."""
+def bypass(rows: list[Row], spend: Callable[[Any, Any], None]) -> tuple[list[tuple[int, Row]], list[int]]:
+    """Bypass each state that a row leads to, cheapest first, until one state of each closed class is left.
+
+    A row that nothing leads to then leads straight to those. Gives each bypassed state with the shares that
+    entered it, and the states that are left.
+    """
     before: defaultdict[int, set[int]] = defaultdict(set)
     for state, row in enumerate(rows):
         for target in row:

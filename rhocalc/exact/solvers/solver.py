@@ -24,8 +24,38 @@ class UndefinedReward(RhoError):
     state = 0
 
 
-class Solver:
-    """Answers from state 0 of one chain. Keep it: its queries share the long-run distribution."""
+class PathForms[T]:
+    """The path operators with two operands, in terms of until. A subclass gives answers of type T."""
+
+    chain: Chain
+
+    def until(self, holding: ArrayLike, goal: ArrayLike, start: float = 0, end: float = math.inf) -> T:
+        """P=? [ holding U[start,end] goal ]."""
+        return self._until(self._mask(holding), self._mask(goal), start, end, negated=False)
+
+    def weak_until(self, holding: ArrayLike, goal: ArrayLike, start: float, end: float) -> T:
+        """P=? [ holding W[start,end] goal ], which also holds if neither ever changes."""
+        holding, waiting = self._mask(holding), ~self._mask(goal)
+        return self._until(holding & waiting, ~holding & waiting, start, end, negated=True)
+
+    def release(self, releasing: ArrayLike, holding: ArrayLike, start: float, end: float) -> T:
+        """P=? [ releasing R[start,end] holding ]."""
+        return self._until(~self._mask(releasing), ~self._mask(holding), start, end, negated=True)
+
+    def _until(self, holding: Mask, goal: Mask, start: float, end: float, negated: bool) -> T:
+        raise NotImplementedError
+
+    def _mask(self, values: ArrayLike) -> Mask:
+        return np.ascontiguousarray(self._per_state(values), bool)
+
+    def _per_state(self, values: ArrayLike) -> Vector:
+        if np.shape(values) not in ((), (self.chain.states,)):
+            raise RhoError("model", f"expected one value for each of {self.chain.states:,} states")
+        return np.broadcast_to(values, self.chain.states)
+
+
+class Solver(PathForms[float]):
+    """Answers from the start of one chain. Keep it: its queries share the long-run distribution."""
 
     def __init__(self, chain: Chain, progress: Progress | None = None, tolerance: float = 1e-6) -> None:
         if not 0 < tolerance <= 1e-2:
@@ -34,13 +64,11 @@ class Solver:
         self.progress = progress or silent
         self.tolerance = tolerance
         self._nowhere = np.zeros(chain.states, bool)
-        self._start = np.zeros(chain.states)
-        self._start[0] = 1.0
+        self._start = chain.initial
         self._limit: tuple[float, Estimate] | None = None
 
-    def until(self, holding: ArrayLike, goal: ArrayLike, start: float = 0, end: float = math.inf) -> float:
-        """P=? [ holding U[start,end] goal ]."""
-        holding, goal = self._mask(holding), self._mask(goal)
+    def _until(self, holding: Mask, goal: Mask, start: float, end: float, negated: bool) -> float:
+        """The chance that the formula fails is summed on its own, and is not one minus the rest."""
         if not _time(start) <= end:
             raise RhoError("model", f"the interval [{start:g}, {end:g}] is empty")
         sources, early = self._start > 0, None
@@ -48,13 +76,13 @@ class Solver:
             early = self._components(sources, ~holding, holding)
             sources = early.reached & holding
             if not sources.any():
-                return 0.0
+                return float(negated)
         parts = self._components(sources, goal | ~holding, goal)
         if not parts.hopeful.any() or (end == start and not goal[sources].any()):
-            return 0.0
+            return float(negated)
         certain = parts.hopeful.all() if end == math.inf else goal[sources].all()
         if certain and (early is None or holding[early.reached].all()):
-            return 1.0
+            return float(not negated)
         stopped = goal | ~parts.states(parts.hopeful)
 
         def attempt(relative: float, absolute: float) -> Estimate:
@@ -67,9 +95,11 @@ class Solver:
                 last = self._ending(parts, stopped, middle, relative)
             else:
                 last = self._evolve(parts, stopped, middle, end - start, relative, absolute)
-            return Estimate(last.values, first.relative + last.relative, first.absolute + last.absolute)
+            ended = last.values if early is None else np.append(last.values, first.values[~holding].sum())
+            return Estimate(ended, first.relative + last.relative, first.absolute + last.absolute)
 
-        return min(1.0, self._expectation(attempt, goal))
+        counted = goal if early is None else np.append(goal, False)  # the last is what failed before `start`
+        return min(1.0, self._expectation(attempt, counted != negated))
 
     def always(self, holding: ArrayLike, end: float = math.inf) -> float:
         """P=? [ G<=end holding ], from the mass that survives and not as one minus the rest."""
@@ -78,6 +108,23 @@ class Solver:
             parts = self._components(self._start > 0, ~holding, ~holding)
             return self.until(holding, parts.states(~parts.hopeful))
         return self.until(holding, holding, end, end)
+
+    def next(self, goal: ArrayLike) -> float:
+        """P=? [ X goal ]. A state with no transition is its own successor."""
+        goal, chances = self._mask(goal), []
+        for state in np.flatnonzero(self._start).tolist():
+            row = self.chain.row(state) or {state: 1.0}
+            hits = math.fsum([rate for target, rate in row.items() if goal[target]])
+            chances.append(self._start[state] * hits / math.fsum(row.values()))
+        return min(1.0, math.fsum(chances))
+
+    def total(self, rewards: ArrayLike) -> float:
+        """R=? [ C ], which is infinite if a closed class earns anything."""
+        recurrent = self._parts.states(self._parts.closed)
+        lasting = self._rewards(rewards, recurrent)
+        return float(endless_total((lasting > 0).any(), (lasting < 0).any())) or self.reward_until(
+            rewards, recurrent
+        )
 
     def instantaneous(self, rewards: ArrayLike, time: float) -> float:
         """R=? [ I=time ]."""
@@ -99,11 +146,11 @@ class Solver:
         parts = self._components(self._start > 0, goal, goal)
         if not parts.hopeful.all():
             return math.inf
-        earned = self._rewards(rewards, parts.reached & ~goal)
-        if not earned.any():
+        gains = self._rewards(rewards, parts.reached & ~goal)
+        if not gains.any():
             return 0.0
         return self._expectation(
-            lambda relative, _: settle(self.chain, parts, goal, self._start, relative, self.progress), earned
+            lambda relative, _: settle(self.chain, parts, goal, self._start, relative, self.progress), gains
         )
 
     def distribution(self, time: float) -> Vector:
@@ -170,9 +217,9 @@ class Solver:
 
     def _mean(self, attempt: Attempt, rewards: ArrayLike, support: Mask) -> float:
         """The mean reward under a distribution that is zero outside `support`."""
-        earned = self._rewards(rewards, support)
-        low, high = earned.min(where=support, initial=np.inf), earned.max(where=support, initial=-np.inf)
-        return float(low if low == high else min(high, max(low, self._expectation(attempt, earned))))
+        gains = self._rewards(rewards, support)
+        low, high = gains.min(where=support, initial=np.inf), gains.max(where=support, initial=-np.inf)
+        return float(low if low == high else min(high, max(low, self._expectation(attempt, gains))))
 
     def _expectation(self, attempt: Attempt, rewards: Vector | Mask) -> float:
         """The sum of values times rewards, computed again more tightly if it is small or cancels."""
@@ -211,21 +258,26 @@ class Solver:
             raise RhoError("limit", message)
         return self.tolerance
 
-    def _mask(self, values: ArrayLike) -> Mask:
-        return np.ascontiguousarray(self._per_state(values), bool)
-
     def _rewards(self, values: ArrayLike, counted: Mask) -> Vector:
-        rewards = np.where(counted, self._per_state(values), 0.0)
-        if not (finite := np.isfinite(rewards)).all():
-            error = UndefinedReward("model", "a reward must be finite in every state that earns it")
-            error.state = int(finite.argmin())
-            raise error
-        return rewards
+        return earned(self._per_state(values), counted)
 
-    def _per_state(self, values: ArrayLike) -> Vector:
-        if np.shape(values) not in ((), (self.chain.states,)):
-            raise RhoError("model", f"expected one value for each of {self.chain.states:,} states")
-        return np.broadcast_to(values, self.chain.states)
+
+def earned(rewards: Vector, counted: Mask) -> Vector:
+    """The rewards in the counted states, where they must be finite, and 0 elsewhere."""
+    rewards = np.where(counted, rewards, 0.0)
+    if not (finite := np.isfinite(rewards)).all():
+        error = UndefinedReward("model", "a reward must be finite in every state that earns it")
+        error.state = int(finite.argmin())
+        raise error
+    return rewards
+
+
+def endless_total(gains: Mask | np.bool_, losses: Mask | np.bool_) -> Vector:
+    """Infinity where rewards are gained for ever, its negative where they are lost, and 0 elsewhere."""
+    if (gains & losses).any():
+        message = "this total has no value: rewards of both signs are earned for ever; ask for C<=t, or for S"
+        raise RhoError("model", message)
+    return np.where(gains, math.inf, np.where(losses, -math.inf, 0.0))
 
 
 def _time(time: float) -> float:

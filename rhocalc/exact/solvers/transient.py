@@ -100,10 +100,14 @@ def evolve(
     *,
     averaged: bool,
     absolute: float,
-    long_run: Callable[[], Estimate],
+    long_run: Callable[[], Estimate] | None,
     progress: Progress,
 ) -> Estimate:
-    """The distribution at a time, or its mean until then, if only the moving states can be left."""
+    """The distribution at a time, or its mean until then, if only the moving states can be left.
+
+    With no `long_run` it runs backwards: `start` holds a value for each state, and the result is the mean of
+    that value from each state.
+    """
     rate = 1.02 * float(chain.exits.max(where=moving, initial=0))  # the excess keeps the jumps aperiodic
     if rate * time == 0:
         return Estimate(start, 0.0)
@@ -117,11 +121,12 @@ def evolve(
         # A chain that settles early spares us the squaring. The constant is the cost of loading a kernel.
         allowed = min(allowed, (squaring - 2e7) / size)
     if allowed > 0:
+        walked = chain if long_run else _transposed(chain, moving)
         walk = _Walk(
-            **chain.arrays(),
+            **walked.arrays(),
             extent=chain.states - int((start[::-1] > 0).argmax()),
             tick=1 / rate,
-            moving=moving.view(np.uint8),
+            moving=moving.view(np.uint8) if long_run else np.ones(chain.states, np.uint8),
             staying=np.where(moving, (rate - chain.exits) / rate, 1.0),
             now=start.copy(),
             later=np.zeros(chain.states),
@@ -130,7 +135,7 @@ def evolve(
         if found := _uniformise(walk, jumps, steps, allowed, absolute, long_run, progress):
             return found
     if chain.states <= MAX_DENSE:
-        return _square(chain, moving, start, rate, time, averaged, progress)
+        return _square(chain, moving, start, rate, time, averaged, long_run is None, progress)
     raise RhoError(
         "limit",
         f"cannot establish the answer: time {time:g} is {steps:.3g} steps at the fastest rate, the chain has "
@@ -139,13 +144,19 @@ def evolve(
     )
 
 
+def _transposed(chain: Chain, moving: Mask) -> Chain:
+    rates = chain.matrix()
+    rates.data *= moving[chain.sources()]
+    return Chain.of(rates.T)
+
+
 def _uniformise(
     walk: _Walk,
     jumps: _Jumps,
     steps: int,
     allowed: float,
     absolute: float,
-    long_run: Callable[[], Estimate],
+    long_run: Callable[[], Estimate] | None,
     progress: Progress,
 ) -> Estimate | None:
     batch = 2 * max(1, min(SLICE // (walk.states + len(walk.rates)), 100_000) // 2)  # even: buffers swap back
@@ -154,7 +165,7 @@ def _uniformise(
     while done < steps:
         if done > allowed:
             return None
-        if done >= check and steps - done > max(_SETTLING, done):
+        if long_run and done >= check and steps - done > max(_SETTLING, done):
             check = done + done // 4
             try:
                 limit = limit or long_run()
@@ -184,7 +195,14 @@ def _settled(walk: _Walk, remaining: float, limit: Estimate, absolute: float, do
 
 
 def _square(
-    chain: Chain, moving: Mask, start: Vector, rate: float, time: float, averaged: bool, progress: Progress
+    chain: Chain,
+    moving: Mask,
+    start: Vector,
+    rate: float,
+    time: float,
+    averaged: bool,
+    backward: bool,
+    progress: Progress,
 ) -> Estimate:
     """Uniformise over a sliver of the time, then double that until it is the whole."""
     n = chain.states
@@ -192,6 +210,7 @@ def _square(
     jump[np.repeat(np.arange(n), np.diff(chain.starts)), chain.targets] = chain.rates / rate
     jump[~moving] = 0.0
     np.fill_diagonal(jump, np.where(moving, (rate - chain.exits) / rate, 1.0))
+    jump = jump.T if backward else jump
     # Even the longest path that counts has 1/16 of a jump in each sliver, so cutting the series short
     # loses only a tiny fraction of any entry.
     doublings = math.ceil(math.log2(16 * (2 * rate * time + 2000)))
@@ -208,7 +227,7 @@ def _square(
         mean += weight / shares[0] * visit
     mean *= shares[0]
     for k in range(doublings):
-        step /= step.sum(axis=1, keepdims=True)  # else the rounding of the total would double each time
+        step /= step.sum(axis=int(not backward), keepdims=True)  # or else its rounding would double each time
         mean = (mean + mean @ step) / 2
         step = step @ step
         progress("squaring", (terms + k) / (terms + doublings))

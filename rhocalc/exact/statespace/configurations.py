@@ -1,11 +1,13 @@
 """Reading packed states: one configuration at a time, or one quantity down all of them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rhocalc import limits
 from rhocalc.calculus.printing import brief, indexed, show
 from rhocalc.calculus.processes import parallel
 from rhocalc.calculus.terms import Term
@@ -15,6 +17,8 @@ from rhocalc.exact.statespace.numbering import rows_of
 from rhocalc.exact.statespace.packing import TAIL, Packing, codes, decode, node_cell, node_code, node_next
 
 Numbers = NDArray[np.int64]
+
+MAX_WRITTEN_TERMS = 1_000_000
 
 
 class Configuration(NamedTuple):
@@ -34,15 +38,26 @@ class Configuration(NamedTuple):
 
 
 class Configurations:
-    """The states that a search has found, in its order. The first is the initial one."""
+    """The states that a search has found, in its order, or a selection of them."""
 
-    def __init__(self, net: Tables, packing: Packing) -> None:
+    def __init__(self, net: Tables, packing: Packing, selection: Numbers | None = None) -> None:
+        self.selection = selection
         self.net = net
         self.packing = packing
         self._lists: tuple[int, list[int], list[int], list[int]] = (0, [], [], [])
 
     def __len__(self) -> int:
-        return self.packing.states.size
+        return self.packing.states.size if self.selection is None else len(self.selection)
+
+    def selected(self, states: Numbers) -> Configurations:
+        """Some of these configurations, numbered from 0 in the order given."""
+        return Configurations(
+            self.net, self.packing, states if self.selection is None else self.selection[states]
+        )
+
+    @property
+    def _rows(self) -> slice | Numbers:
+        return slice(None) if self.selection is None else self.selection
 
     def __getitem__(self, state: int) -> Configuration:
         net, p, changed = self.net, self.packing, self.changed(state)
@@ -55,7 +70,7 @@ class Configurations:
     def changed(self, state: int) -> dict[int, float]:
         """The species and weights that are not as they started, by cell."""
         p = self.packing
-        words = rows_of(p.states)[state].tolist()
+        words = rows_of(p.states)[state if self.selection is None else self.selection[state]].tolist()
         node, *own = [
             words[at] >> shift & mask for at, shift, mask in zip(p.place, p.shift, p.mask, strict=True)
         ]
@@ -89,9 +104,30 @@ class Configurations:
                 len(self),
                 [cell for cell in self.net.species.values() if p.first[cell]],
                 [cell for cell in varying if not p.is_weight[cell]],
-                [cell for cell in varying if p.is_weight[cell]],
+                [cell for cell in varying if p.is_weight[cell] and self.net.meaning[cell]],
             )
         return self._lists
+
+    def terms(self, states: Sequence[int], varying_only: bool = False) -> list[str]:
+        """The terms of some states as source text, or only the parts that are not the same in all states."""
+        limits.within(len(states), MAX_WRITTEN_TERMS, "terms to write out (arrays by state have no limit)")
+        varying = set(self.varying_species())
+        text = cache(lambda cell: show(self.net.meaning[cell]))
+
+        def written(state: int) -> str:
+            # What tells the states apart comes first, since a table cuts long terms short.
+            parts = sorted((cell not in varying, cell, n) for cell, n in self.counts(state).items())
+            shown = [
+                f"{n} of " * (n > 1) + text(cell) for fixed, cell, n in parts if not (fixed and varying_only)
+            ]
+            return " | ".join(shown) or "Nil"
+
+        return list(map(written, states))
+
+    def weights(self) -> dict[str, Vector]:
+        """Each weight that is not the same in all states, with its value in each."""
+        addresses = {cell: self.net.meaning[cell] for cell in self.varying_weights()}
+        return {indexed(at[0], at[1:]): self.column(cell) for cell, at in addresses.items()}
 
     def nodes(self) -> tuple[Numbers, Numbers, Numbers]:
         """The cell, the code and the successor of each node of the tails."""
@@ -102,37 +138,36 @@ class Configurations:
         """The count of a species, or the value of a weight, in each state."""
         p = self.packing
         if not p.is_weight[cell]:
-            return self.total({cell: 1})
+            return self.total({cell: 1}).astype(float)
         if field := p.field_of[cell]:
-            found = codes(p, field)
+            found = codes(p, field, self._rows)
         else:
             cells, held, _ = self.nodes()
             found = self._along_tails(held * (cells == cell))
         levels: Vector = np.concatenate([[p.first[cell]], p.level[: p.levels.size]])[found]
         return levels
 
-    def total(self, multiples: Mapping[int, int]) -> Vector:
-        """A sum of multiples of species' counts, in each state."""
+    def total(self, multiples: Mapping[int, int]) -> Numbers:
+        """A sum of multiples of species' counts, in each state. Past 64 bits it wraps, as a hash may."""
         p = self.packing
-        result = np.full(len(self), float(sum(n * int(p.first[cell]) for cell, n in multiples.items())))
+        by_cell = np.zeros(len(p.first), np.int64)
+        by_cell[list(multiples)] = list(multiples.values())
+        firsts = np.where(by_cell, p.first, 0).astype(np.int64)
+        result = np.full(len(self), by_cell @ firsts)
         for field, cell in enumerate(p.cell):
-            if field != TAIL and cell in multiples:
-                first = int(p.first[cell])
-                result += float(multiples[cell]) * ((codes(p, field) ^ first) - first)
+            if field != TAIL and by_cell[cell]:
+                result += by_cell[cell] * ((codes(p, field, self._rows) ^ firsts[cell]) - firsts[cell])
         if p.nodes.size > 1:
-            by_cell = np.zeros(len(p.first))
-            by_cell[list(multiples)] = list(multiples.values())
             cells, held, _ = self.nodes()
-            firsts = np.where(by_cell, p.first, 0).astype(np.int64)[cells]
-            result += self._along_tails(by_cell[cells] * ((held ^ firsts) - firsts))
+            result += self._along_tails(by_cell[cells] * ((held ^ firsts[cells]) - firsts[cells]))
         return result
 
-    def _along_tails(self, amounts: Numbers | Vector) -> Numbers | Vector:
+    def _along_tails(self, amounts: Numbers) -> Numbers:
         """For each state, the sum of an amount over the nodes of its tail, by pointer doubling."""
         following = self.nodes()[2]
         while following.any():
             amounts, following = amounts + amounts[following], following[following]
-        sums: Numbers | Vector = amounts[codes(self.packing, TAIL)]
+        sums: Numbers = amounts[codes(self.packing, TAIL, self._rows)]
         return sums
 
     def classes(self, cells: Iterable[int]) -> tuple[Numbers, Numbers]:
@@ -142,13 +177,13 @@ class Configurations:
         for field, cell in enumerate(p.cell):
             if field != TAIL and cell in wanted:
                 masks[p.place[field]] |= p.mask[field] << p.shift[field]
-        keys = [rows_of(p.states)[:, place] & masks[place] for place in np.flatnonzero(masks)]
+        keys = [rows_of(p.states)[self._rows, place] & masks[place] for place in np.flatnonzero(masks)]
         if p.nodes.size > 1:
             kept, known = [0], dict[tuple[int, int, int], int]()
             for cell, code, rest in zip(*(column[1:].tolist() for column in self.nodes()), strict=True):
                 seen = kept[rest]
                 kept.append(known.setdefault((cell, code, seen), len(known) + 1) if cell in wanted else seen)
-            keys.append(np.array(kept)[codes(p, TAIL)])
+            keys.append(np.array(kept)[codes(p, TAIL, self._rows)])
         key = keys.pop() if keys else np.zeros(len(self), np.int64)
         for other in keys:
             key = (

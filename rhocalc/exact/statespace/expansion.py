@@ -21,7 +21,7 @@ from rhocalc.native.kernel import Native, inline, kernel
 from rhocalc.native.primitives import prefetch, word
 from rhocalc.native.struct import Bytes, Floats, Ints, Longs, Struct, struct
 
-# Why the kernel returns. It then stands before a state, with that state loaded, and can start on it again.
+# Why the kernel returns. The state that it could not finish stays loaded, and the next call starts it again.
 PAUSED, ATTEND, BAD_UPDATE, OVERFLOW, WIDEN, STATES_FULL, NODES_FULL, LEVELS_FULL = range(8)
 STAMPS = 1024
 GROUP = 32
@@ -33,27 +33,31 @@ class Expansion(Struct):
     machine: Machine
     packing: Packing
     state: int  # the next to expand
+    end: int  # the first not to expand
     merges: int  # whether to drop self loops, and add up the edges that share a target
     effort: int  # left before a pause
-    culprit: int  # the reaction or the cell that Python has to see to
+    subject: int  # the reaction or the cell that the kernel's request to Python is about
     wanted: int  # the code that did not fit
+    started_timer: int  # whether some firing has reached an `after`, which the search then drops
 
-    # Each reaction hangs on one of its species, and is looked at only where that is present.
-    hanging: Ints  # by cell, the last reaction on it, or -1
-    earlier: Ints  # by reaction, the one before it on its cell
-    standing: Ints  # the cells with reactions that are present at first
-    standings: int
-    arrived: Ints  # the other species that have a field
-    arrivals: int
-    span: Ints  # by reaction: where in `moved` it starts, where its tallies start, and where it ends
-    moved: Ints  # the cells that a firing may change: species and weights, descending, and then tallies
+    # Each reaction is anchored to one of its reactants, and is looked at only where that is present.
+    last_anchored: Ints  # by cell: the last reaction anchored to it, or -1
+    next_anchored: Ints  # by reaction: the next with the same anchor, or -1
+    initial_anchors: Ints  # the anchors that are present in the first state
+    initial_anchor_count: int
+    later_anchors: Ints  # the other species that have a field
+    later_anchor_count: int
+    is_instant: Bytes  # by reaction
+    instants: int
+    span: Ints  # by reaction: where in `moved` it starts, where its sum cells start, and where it ends
+    moved: Ints  # the cells that a firing may change: species and weights, descending, and then sum cells
     moved_by: Floats
 
     # A body that reads weights has products for each of their values, and Python should work them out once.
     version: Ints  # by reaction, its latest in `versions`, or 0
     versions: Ints  # (effect, factor, span, the one before)
 
-    # The group in hand.
+    # The successors that wait to be numbered.
     saved: Floats
     stack: Longs  # (cell, code) of the tail that is being rebuilt
     successor: Longs
@@ -67,6 +71,7 @@ class Expansion(Struct):
     most_edges: int  # there is room for one more group after these
     ends: Longs
     loops: Bytes  # whether a firing changes nothing
+    vanishing: Bytes  # whether the row's edges are instant steps
     targets: Ints
     rates: Floats
     reactions: Ints
@@ -76,12 +81,16 @@ class Expansion(Struct):
 def expand(e: Expansion) -> int:
     """Successors wait in a small group to be numbered, so that their trips to memory overlap."""
     p, status = e.packing, PAUSED
-    while e.state < p.states.size and e.rows < e.most_rows and e.edges < e.most_edges and e.effort > 0:
-        ahead, waiting, most = 0, 0, min(p.states.size - e.state, e.most_rows - e.rows)
+    while e.rows < e.most_rows and e.edges < e.most_edges and e.effort > 0:
+        ahead, waiting, most = 0, 0, min(min(p.states.size, e.end) - e.state, e.most_rows - e.rows)
+        if most <= 0:
+            break
         while ahead < most and waiting < GROUP and status == PAUSED:
             state = e.state + ahead
             hashed = load(p, e.machine.value, state)
             end = _enable(e, e.edges + waiting) - e.edges
+            if e.instants != 0:
+                end = _prefer_instants(e, e.rows + ahead, e.edges + waiting, e.edges + end) - e.edges
             while waiting < end and status == PAUSED:
                 status = _fire(e, state, waiting, hashed)
                 waiting += 1
@@ -98,22 +107,22 @@ def expand(e: Expansion) -> int:
 def _enable(e: Expansion, end: int) -> int:
     """List the reactions of positive propensity from `end` on, and give the new end."""
     p = e.packing
-    for n in range(e.standings):
-        end = _enable_on(e, e.standing[n], end)
-    for n in range(e.arrivals):
-        end = _enable_on(e, e.arrived[n], end)
+    for n in range(e.initial_anchor_count):
+        end = _enable_on(e, e.initial_anchors[n], end)
+    for n in range(e.later_anchor_count):
+        end = _enable_on(e, e.later_anchors[n], end)
     node = p.code[TAIL]
     while node != 0:
         if p.first[node_cell(p, node)] == 0:
             end = _enable_on(e, node_cell(p, node), end)
         node = node_next(p, node)
-    e.effort -= e.standings + e.arrivals
+    e.effort -= e.initial_anchor_count + e.later_anchor_count
     return end
 
 
 @inline
 def _enable_on(e: Expansion, cell: int, end: int) -> int:
-    reaction = e.hanging[cell] if e.machine.value[cell] != 0 else -1
+    reaction = e.last_anchored[cell] if e.machine.value[cell] != 0 else -1
     while reaction >= 0:
         if e.version[reaction] != 0:
             _recall(e, reaction)
@@ -121,8 +130,20 @@ def _enable_on(e: Expansion, cell: int, end: int) -> int:
         e.reactions[end], e.rates[end] = reaction, rate
         end += int(rate > 0)
         e.effort -= 1
-        reaction = e.earlier[reaction]
+        reaction = e.next_anchored[reaction]
     return end
+
+
+@kernel
+def _prefer_instants(e: Expansion, row: int, first: int, end: int) -> int:
+    """If some of the listed reactions are instant, keep only those. Give the new end."""
+    kept = first
+    for at in range(first, end):
+        if e.is_instant[e.reactions[at]]:
+            e.reactions[kept], e.rates[kept] = e.reactions[at], e.rates[at]
+            kept += 1
+    e.vanishing[row] = int(kept > first)
+    return kept if kept > first else end
 
 
 @kernel
@@ -147,19 +168,19 @@ def _recall(e: Expansion, reaction: int) -> None:
 def _fire(e: Expansion, state: int, n: int, hashed: int) -> int:
     """Pack what the nth reaction of the group leads to."""
     m, reaction = e.machine, e.reactions[e.edges + n]
-    e.culprit = reaction
+    e.subject = reaction
     if e.rates[e.edges + n] == math.inf or ready(m, m.effect, reaction) != FIRED:
         return ATTEND
-    first, tallies, last = e.span[3 * reaction], e.span[3 * reaction + 1], e.span[3 * reaction + 2]
+    first, sums, last = e.span[3 * reaction], e.span[3 * reaction + 1], e.span[3 * reaction + 2]
     if m.effect[4 * reaction + 3] == 0:  # it only adds to cells, so there is nothing to run and undo
-        for at in range(first, tallies):
+        for at in range(first, sums):
             e.saved[at] = m.value[e.moved[at]] + e.moved_by[at]
     else:
         status = _try(e, reaction, first, last)
         if status in (NOT_FINITE, TOO_MANY):
             return BAD_UPDATE if status == NOT_FINITE else OVERFLOW
     e.effort -= last - first
-    return _pack(e, state, n, hashed, first, tallies)
+    return _pack(e, state, n, hashed, first, sums)
 
 
 @inline
@@ -169,6 +190,8 @@ def _try(e: Expansion, reaction: int, first: int, last: int) -> int:
     for at in range(first, last):
         e.saved[at] = m.value[e.moved[at]]
     status = rewrite(m, m.effect, reaction)
+    if m.timers != 0:
+        m.timers, e.started_timer = 0, 1
     for at in range(first, last):
         cell = e.moved[at]
         e.saved[at], m.value[cell] = m.value[cell], e.saved[at]
@@ -190,7 +213,7 @@ def _pack(e: Expansion, state: int, n: int, hashed: int, first: int, last: int) 
             return LEVELS_FULL
         if field != TAIL or p.fields < MOST_FIELDS:
             if field == TAIL or code > p.mask[field]:
-                e.culprit, e.wanted = cell, code
+                e.subject, e.wanted = cell, code
                 return WIDEN
             hashed = _put(e, n, field, code, hashed)
             continue
@@ -208,7 +231,7 @@ def _pack(e: Expansion, state: int, n: int, hashed: int, first: int, last: int) 
             return NODES_FULL
     if node != p.code[TAIL]:
         if node > p.mask[TAIL]:
-            e.culprit, e.wanted = 0, node
+            e.subject, e.wanted = 0, node
             return WIDEN
         hashed = _put(e, n, TAIL, node, hashed)
     e.tag[n] = tag_of(hashed)

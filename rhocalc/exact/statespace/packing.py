@@ -41,7 +41,7 @@ class Packing(Struct):
     is_weight: Bytes
     field_of: Ints  # TAIL if it has no field of its own
     first_feed: Ints
-    feed: Longs  # (tally, what one instance adds to it)
+    feed: Longs  # (sum cell, what one instance adds to it)
 
     # By field.
     fields: int

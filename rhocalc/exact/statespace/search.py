@@ -1,7 +1,7 @@
-"""The breadth-first search: Python's side, which grows the network and the packing as the kernel asks."""
+"""Drives the breadth-first search, and grows the network and the packing when the kernel asks."""
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from rhocalc.exact.chain import Mask, Vector
 from rhocalc.exact.statespace import expansion
 from rhocalc.exact.statespace.configurations import Configurations
 from rhocalc.exact.statespace.expansion import EXPAND, GROUP, STAMPS, Expansion
-from rhocalc.exact.statespace.numbering import enlarge
+from rhocalc.exact.statespace.numbering import MOST_ROWS, enlarge
 from rhocalc.exact.statespace.overflow import too_large
 from rhocalc.exact.statespace.packing import enlarge_levels, packing, widen
 from rhocalc.interrupts import deferred_interrupt
@@ -27,7 +27,23 @@ MAX_SPECIES = 150_000  # each costs Python's time, and far more memory than a st
 _ROWS, _EDGES = 1 << 15, 1 << 16  # of a batch, which should stay in the cache
 _EFFORT = 5_000_000
 _INTERPRETED_EFFORT = 100_000
-_ERRANDS = 500  # for the kernel, between batches
+_REQUESTS = 500  # that the kernel may make of Python in one batch
+
+
+class Edges(NamedTuple):
+    """One entry for each reaction that can fire in each state, even if it changes nothing."""
+
+    sources: NDArray[np.int32]
+    targets: NDArray[np.int32]
+    rates: Vector
+    reactions: NDArray[np.int32]  # positions in `net.reactions`
+
+    @classmethod
+    def joined(cls, batches: Iterable[Edges]) -> Edges:
+        return cls(*map(np.concatenate, zip(*batches, strict=True)))
+
+    def where(self, chosen: Mask) -> Edges:
+        return Edges._make(column[chosen] for column in self)
 
 
 class Batch(NamedTuple):
@@ -36,14 +52,29 @@ class Batch(NamedTuple):
     first: int
     ends: NDArray[np.int64]  # of each state's edges
     loops: Mask  # if edges are merged
+    vanishing: Mask  # whether a state's edges are instant steps
     targets: NDArray[np.int32]
     rates: Vector
     reactions: NDArray[np.int32]  # unless edges are merged
 
+    def edges(self) -> Edges:
+        states = np.arange(self.first, self.first + len(self.ends), dtype=np.int32)
+        sources = np.repeat(states, np.diff(self.ends, prepend=0))
+        return Edges(sources, self.targets.copy(), self.rates.copy(), self.reactions.copy())
+
 
 class Search:
-    def __init__(self, net: Network, max_states: int) -> None:
+    """Numbers the configurations that a network reaches, in the order found. It takes the network over.
+
+    `counters` are cells that count firings, and that are to tell configurations apart.
+    """
+
+    def __init__(self, net: Network, max_states: int, counters: Iterable[int] = ()) -> None:
+        if not 1 <= max_states <= MOST_ROWS:
+            raise RhoError("limit", f"the state limit must be from 1 to {MOST_ROWS:,}, not {max_states}")
         self.net = net
+        self.counters = set(counters)
+        self.is_full = False  # whether the search has stopped at `max_states`
         self.max_states = max_states
         self.packing = p = packing()
         self.configurations = Configurations(net, p)
@@ -52,39 +83,49 @@ class Search:
         p.states.table[0] = 1  # the first configuration is all zeros, and so is its hash
         self.work = Expansion(machine=net.machine, packing=p, most_rows=_ROWS, most_edges=_EDGES)
         self.work.ends, self.work.loops = np.zeros(_ROWS, np.int64), np.zeros(_ROWS, np.uint8)
+        self.work.vanishing = np.zeros(_ROWS, np.uint8)
         self.work.stamp, self.work.versions = array("i", [0] * STAMPS), array("i", [0])
         self._catch_up()
 
-    def batches(self, merges: bool) -> Iterator[Batch]:
-        """Expand every state, from the first. A batch may be empty."""
+    def batches(self, merges: bool, first: int = 0, end: int = MOST_ROWS) -> Iterator[Batch]:
+        """Expand a range of states. A batch may be empty. Before an error, the finished rows are given."""
         e, routine = self.work, self.net.routine
-        e.state, e.merges = 0, merges
         calls = any(plan.update or plan.rate.entry for plan in routine.plans.values())
-        while e.state < self.packing.states.size:
+        while first < min(end, self.packing.states.size):
             routine.hasten(e.machine)
-            first, e.rows, e.edges = e.state, 0, 0
+            e.state, e.end, e.merges, e.rows, e.edges = first, end, merges, 0, 0
             e.effort = _INTERPRETED_EFFORT if calls and not routine.address else _EFFORT
+            failure = None
             # Ctrl-C inside the interpreted routine would be lost, and leave a wrong edge behind.
             with limits.bulk(), deferred_interrupt() as pressed:
-                for _ in range(_ERRANDS):
-                    if (status := EXPAND(e)) == expansion.PAUSED or pressed.is_set():
-                        break
-                    self._serve(status)
+                try:
+                    for _ in range(_REQUESTS):
+                        if (status := EXPAND(e)) == expansion.PAUSED or pressed.is_set():
+                            break
+                        self._serve(status)
+                except RhoError as error:
+                    failure = error
             if pressed.is_set():
                 raise KeyboardInterrupt
+            flags = (column[: e.rows].view(bool) for column in (e.loops, e.vanishing))
             edges = (column[: e.edges] for column in (e.targets, e.rates, e.reactions))
-            yield Batch(first, e.ends[: e.rows], e.loops[: e.rows].view(bool), *edges)
+            batch = Batch(first, e.ends[: e.rows], *flags, *edges)
+            first = e.state
+            yield batch
+            if failure:
+                raise failure
 
     def _serve(self, status: int) -> None:
         e, p = self.work, self.packing
         match status:
             case expansion.WIDEN:
-                if e.culprit and not (p.field_of[e.culprit] or p.first[e.culprit] or p.is_weight[e.culprit]):
-                    e.arrived.append(e.culprit)
-                    e.arrivals += 1
-                widen(p, e.culprit, e.wanted)
+                if e.subject and not (p.field_of[e.subject] or p.first[e.subject] or p.is_weight[e.subject]):
+                    e.later_anchors.append(e.subject)
+                    e.later_anchor_count += 1
+                widen(p, e.subject, e.wanted)
                 self._make_room()
             case expansion.STATES_FULL if p.states.size >= self.max_states:
+                self.is_full = True
                 raise too_large(self.configurations, f"{self.max_states:,} states", adjustable=True)
             case expansion.STATES_FULL:
                 enlarge(p.states, self.max_states)
@@ -93,11 +134,11 @@ class Search:
             case expansion.LEVELS_FULL:
                 enlarge_levels(p)
             case expansion.ATTEND:
-                self._attend(e.culprit)
+                self._attend(e.subject)
             case expansion.OVERFLOW:
                 raise too_large(self.configurations, f"{limits.COUNT:,} copies of one species")
             case expansion.BAD_UPDATE:
-                reaction = self.net.reactions[e.culprit]
+                reaction = self.net.reactions[e.subject]
                 message = f"the update of {label(reaction)} gives a value that is not finite {self._here()}"
                 raise RhoError("runtime", message, reaction.key.place)
 
@@ -148,25 +189,35 @@ class Search:
         for cell in range(len(p.first), len(net.meaning)):
             p.first.append(net.machine.value[cell])
             p.is_weight.append(
-                type(net.meaning[cell]) is tuple and net.entries.get(net.meaning[cell]) == cell
+                cell in (*self.counters, *self._table_cells(cell - 1), *self._table_cells(cell))
             )
             p.field_of.append(0)
             p.feed.extend([number for pair in net.feeds[cell] for number in pair])
             p.first_feed.append(len(p.feed))
-            e.hanging.append(-1)
+            e.last_anchored.append(-1)
             e.stack.extend((0, 0))
-        for index in range(len(e.earlier), len(net.reactions)):
+        for index in range(len(e.next_anchored), len(net.reactions)):
             cell = max(net.reactions[index].species, key=self._rarity, default=ONE)
-            if p.first[cell] and e.hanging[cell] < 0:
-                e.standing.append(cell)
-                e.standings += 1
-            e.earlier.append(e.hanging[cell])
-            e.hanging[cell] = index
+            if p.first[cell] and e.last_anchored[cell] < 0:
+                e.initial_anchors.append(cell)
+                e.initial_anchor_count += 1
+            e.next_anchored.append(e.last_anchored[cell])
+            e.last_anchored[cell] = index
             e.span.extend((0, 0, 0))
             e.version.append(0)
+            e.is_instant.append(net.reactions[index].key.is_instant)
+            e.instants += e.is_instant[-1]
             if net.machine.effect[4 * index + 3] != UNRESOLVED:
                 self._note_effect(index)
         self._make_room()
+        net.make_room()
+
+    def _table_cells(self, cell: int) -> list[int]:
+        """The cells that change when the weight or trace at this cell is written. Otherwise, none."""
+        net, address = self.net, self.net.meaning[cell]
+        if type(address) is not tuple or net.entries.get(address) != cell:
+            return []
+        return [cell, cell + 1] if net.theory.tables[address[0]].is_trace else [cell]
 
     def _rarity(self, cell: int) -> tuple[bool, bool, int]:
         """Higher for a species that is likelier to be absent."""
@@ -176,19 +227,21 @@ class Search:
         net, e, m = self.net, self.work, self.net.machine
         own = slice(m.effect[4 * index], m.effect[4 * index + 1])
         changes = dict(zip(m.change_cell[own], m.change_by[own], strict=True))
+        if (counter := m.effect[4 * index + 2]) in self.counters:
+            changes[counter] = 1.0
         cells = set(changes)
         reaction = net.reactions[index]
         if reaction.key.update and (update := update_of(net, reaction)):
-            cells.update(cell for part in update.walk() for cell in part.writes)
-        tallies = [cell for cell in cells if net.meaning[cell] is None]
+            cells.update(*(self._table_cells(cell) for part in update.walk() for cell in part.writes))
+        sums = [cell for cell in cells if net.meaning[cell] is None and not self.packing.is_weight[cell]]
         start = len(e.moved)
-        e.moved.extend([*sorted(cells.difference(tallies), reverse=True), *tallies])
+        e.moved.extend([*sorted(cells.difference(sums), reverse=True), *sums])
         e.moved_by.extend([changes.get(cell, 0.0) for cell in e.moved[start:]])
         e.saved.extend([0.0] * len(cells))
-        e.span[3 * index : 3 * index + 3] = array("i", [start, len(e.moved) - len(tallies), len(e.moved)])
+        e.span[3 * index : 3 * index + 3] = array("i", [start, len(e.moved) - len(sums), len(e.moved)])
 
     def _make_room(self) -> None:
-        """For a state in which every reaction is enabled."""
+        """Make the buffers long enough for a state in which every reaction is enabled."""
         e, most = self.work, len(self.net.reactions) + GROUP
         if len(e.tag) < most:
             e.tag = np.zeros(2 * most, np.int64)

@@ -1,35 +1,149 @@
 """The reachable configurations of a model, and the chain over them."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rhocalc import limits
-from rhocalc.calculus.expressions import Probe, probes
-from rhocalc.calculus.processes import After
-from rhocalc.calculus.terms import Term, subterms
+from rhocalc.calculus.terms import Term
 from rhocalc.engine.network.network import Network
-from rhocalc.errors import Place, RhoError
-from rhocalc.exact.chain import Chain, Mask, Progress, Vector, silent
-from rhocalc.exact.statespace.numbering import MOST_ROWS
+from rhocalc.exact.chain import Chain, Mask, Progress, silent
+from rhocalc.exact.statespace.configurations import Configurations
 from rhocalc.exact.statespace.overflow import too_large
 from rhocalc.exact.statespace.replacements import add_replacement
-from rhocalc.exact.statespace.search import Search
+from rhocalc.exact.statespace.search import Edges, Search
+from rhocalc.exact.statespace.steps import Step
+from rhocalc.exact.statespace.timeless import require_finite as require_finite
+from rhocalc.exact.statespace.timeless import timed
+from rhocalc.exact.statespace.vanishing import Sparse, landings
 from rhocalc.theory.theory import Theory
 
 MAX_STATES = 20_000_000
 MAX_TRANSITIONS = 400_000_000  # or so many for each MAX_STATES, when more states are allowed
 
 
-class Edges(NamedTuple):
-    """One entry for each reaction that can fire in each state, even if it changes nothing."""
+class States:
+    """Some numbered configurations and the firings out of them: all that an expression can be read on."""
 
-    sources: NDArray[np.int32]
-    targets: NDArray[np.int32]
-    rates: Vector
-    reactions: NDArray[np.int32]  # positions in `net.reactions`
+    def __init__(self, configurations: Configurations, progress: Progress) -> None:
+        self.configurations = configurations
+        self.net = configurations.net
+        self.progress = progress
+
+    def edge_batches(self) -> Iterator[Edges]:
+        """The edges in order of source, some at a time. They are found again, not stored."""
+        raise NotImplementedError
+
+    def edges(self) -> Edges:
+        return Edges.joined(self.edge_batches())
+
+    def steps(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """The source and the target of each firing, even one that changes nothing."""
+        return self.edges()[:2]
+
+    def can_fire(self) -> Mask:
+        return np.bincount(self.steps()[0], minlength=len(self.configurations)) > 0
+
+
+class StateSpace(States):
+    """The states are the reachable configurations in which time passes.
+
+    `replacements` are further moves from `P | R` to `Q | R`, within capacity, given as (P, Q). Each is a
+    reaction of rate 1, whatever the multiplicity, and `self.replacements` holds their positions.
+    """
+
+    def __init__(
+        self,
+        theory: Theory,
+        term: Term,
+        max_states: int | None = None,
+        progress: Progress | None = None,
+        replacements: Iterable[tuple[Term, Term]] = (),
+    ) -> None:
+        pairs = tuple(replacements)
+        require_finite(theory, (term, pairs))
+        net = Network.start(theory, term, writes_out=True)
+        self.replacements = [add_replacement(net, *pair) for pair in pairs]
+        self._search = Search(net, MAX_STATES if max_states is None else max_states)
+        super().__init__(self._search.configurations, progress or silent)
+        # `loops` marks the states in which some firing changes nothing.
+        self.chain, self.loops, self._vanishing = self._explore()
+        self.sums_out = bool(self._vanishing.any())  # whether some configurations are not states
+        self._landings: Sparse = None
+        if self.sums_out:
+            self._sum_out()
+
+    def _explore(self) -> tuple[Chain, Mask, Mask]:
+        most = MAX_TRANSITIONS * max(self._search.max_states, MAX_STATES) // MAX_STATES
+        starts, loops, vanishing, targets, rates = map(_Column, (np.int64, bool, bool, np.int32, float))
+        starts.extend(np.zeros(1))
+        for batch in self._search.batches(merges=True):
+            starts.extend(batch.ends + targets.size)
+            loops.extend(batch.loops)
+            vanishing.extend(batch.vanishing)
+            targets.extend(batch.targets)
+            rates.extend(batch.rates)
+            if self._search.work.started_timer:
+                raise timed("`after`", None)
+            if targets.size > most:
+                raise too_large(self.configurations, f"{most:,} transitions")
+            found = len(self.configurations)
+            self.progress(f"exploring: {found:,} states", loops.size / found)
+        return Chain(starts.filled(), targets.filled(), rates.filled()), loops.filled(), vanishing.filled()
+
+    def _sum_out(self) -> None:
+        kept = np.flatnonzero(~self._vanishing)
+        self._landings = landings(self.chain, self._vanishing, self.configurations, self.progress)
+        rates = self.chain.matrix()[kept] @ self._landings
+        self.chain = Chain.of(rates, self._landings[[0]].toarray().ravel())
+        self.loops = self.loops[kept] | (rates.diagonal() > 0)
+        self.configurations = self.configurations.selected(kept)
+
+    def edge_batches(self) -> Iterator[Edges]:
+        """A firing that instant steps follow has an edge to each state in which they may end."""
+        for batch in self._search.batches(merges=False):
+            edges = batch.edges()
+            if self.sums_out:
+                sources, targets, rates, reactions = edges.where(~self._vanishing[edges.sources])
+                ends = self._landings[targets].tocoo()
+                states = np.searchsorted(self._found_as, sources).astype(np.int32)
+                edges = Edges(states[ends.row], ends.col, rates[ends.row] * ends.data, reactions[ends.row])
+            yield edges
+            self.progress("pricing each redex", batch.first / len(self._vanishing))
+
+    def steps(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        if self.replacements:
+            edges = self.edges()
+            return edges.where(~np.isin(edges.reactions, self.replacements))[:2]
+        loops = np.flatnonzero(self.loops).astype(np.int32)
+        return np.concatenate([self.chain.sources(), loops]), np.concatenate([self.chain.targets, loops])
+
+    def can_fire(self) -> Mask:
+        return super().can_fire() if self.replacements else self.loops | (np.diff(self.chain.starts) > 0)
+
+    def firings(self, source: int | None, target: int) -> list[Step]:
+        """The fewest firings that make a transition, or that lead from the first term if `source` is None."""
+        first, goal = 0 if source is None else source, target
+        if self.sums_out:
+            first, goal = 0 if source is None else int(self._found_as[source]), int(self._found_as[target])
+        routes: dict[int, tuple[int, ...]] = {first: ()}
+        pending = deque([first])
+        while goal not in routes:
+            state = pending.popleft()
+            edges = Edges.joined(batch.edges() for batch in self._search.batches(False, state, state + 1))
+            for successor, reaction in zip(edges.targets.tolist(), edges.reactions.tolist(), strict=True):
+                if successor not in routes:
+                    routes[successor] = (*routes[state], reaction)
+                    pending.extend([successor] if self._vanishing[successor] else [])
+        return [Step.of(self._search.net, reaction) for reaction in routes[goal]]
+
+    @property
+    def _found_as(self) -> NDArray[np.int64]:
+        """Each state's number in the search, once the vanishing configurations are left out."""
+        assert self.configurations.selection is not None
+        return self.configurations.selection
 
 
 class _Column:
@@ -48,78 +162,3 @@ class _Column:
 
     def filled(self) -> NDArray[Any]:
         return self.room[: self.size]
-
-
-class StateSpace:
-    """`replacements` are further moves from `P | R` to `Q | R`, within capacity, given as (P, Q).
-
-    Each is a reaction of rate 1, whatever the multiplicity, and `self.replacements` holds their positions.
-    """
-
-    def __init__(
-        self,
-        theory: Theory,
-        term: Term,
-        max_states: int | None = None,
-        progress: Progress | None = None,
-        replacements: Iterable[tuple[Term, Term]] = (),
-    ) -> None:
-        max_states = MAX_STATES if max_states is None else max_states
-        if not 1 <= max_states <= MOST_ROWS:
-            raise RhoError("limit", f"the state limit must be from 1 to {MOST_ROWS:,}, not {max_states}")
-        pairs = tuple(replacements)
-        require_finite(theory, (term, pairs))
-        self.progress = progress or silent
-        self.net = Network.start(theory, term, writes_out=True)
-        self.replacements = [add_replacement(self.net, *pair) for pair in pairs]
-        self._search = Search(self.net, max_states)
-        self.configurations = self._search.configurations
-        most = MAX_TRANSITIONS * max(max_states, MAX_STATES) // MAX_STATES
-        starts, loops, targets, rates = (_Column(dtype) for dtype in (np.int64, bool, np.int32, float))
-        starts.extend(np.zeros(1))
-        for batch in self._search.batches(merges=True):
-            starts.extend(batch.ends + targets.size)
-            loops.extend(batch.loops)
-            targets.extend(batch.targets)
-            rates.extend(batch.rates)
-            if targets.size > most:
-                raise too_large(self.configurations, f"{most:,} transitions")
-            found = len(self.configurations)
-            self.progress(f"exploring: {found:,} states", loops.size / found)
-        self.chain = Chain(starts.filled(), targets.filled(), rates.filled())
-        self.loops: Mask = loops.filled()  # the states in which some firing changes nothing
-
-    def edge_batches(self) -> Iterator[Edges]:
-        """The edges in order of source, some at a time. They are found again, not stored."""
-        for batch in self._search.batches(merges=False):
-            states = np.arange(batch.first, batch.first + len(batch.ends), dtype=np.int32)
-            sources = np.repeat(states, np.diff(batch.ends, prepend=0))
-            yield Edges(sources, batch.targets.copy(), batch.rates.copy(), batch.reactions.copy())
-            self.progress("pricing each redex", batch.first / self.chain.states)
-
-    def edges(self) -> Edges:
-        return Edges(*map(np.concatenate, zip(*self.edge_batches(), strict=True)))
-
-
-def _not_finite(what: str, place: Place | None) -> RhoError:
-    message = f"{what} makes time part of the configuration, so only `run` can follow this model"
-    return RhoError("not-finite", message, place)
-
-
-def require_timeless(read: Iterable[Probe]) -> None:
-    for probe in read:
-        if probe.kind in ("now", "trace"):
-            raise _not_finite("`now`" if probe.kind == "now" else f"the trace {probe.subject}", probe.place)
-
-
-def require_finite(theory: Theory, terms: Term) -> None:
-    for table in theory.tables.values():
-        if table.is_trace:
-            raise _not_finite(f"the trace {table.name}", table.place)
-    for event in theory.interventions:
-        raise _not_finite("`at`", event.block.place)
-    with limits.nesting():
-        require_timeless(probes(tuple([key.update for key in theory.all_keys])))
-    for part in subterms(terms):
-        if type(part) is After:
-            raise _not_finite("`after`", part.place)
