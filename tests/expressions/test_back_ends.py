@@ -21,10 +21,7 @@ from rhocalc.exact.symbolic.algebra import Algebra
 from rhocalc.expressions.row import TRUTH
 
 ROWS = [row for row in OPERATORS.values() if row.machine and not row.draws]
-LEVELS = [
-    number(Fraction(text))
-    for text in ["-3", "-2.5", "-1", "-0.3", "0", "0.1", "0.2", "0.3", "0.5", "1", "1.5", "2", "3", "7"]
-]
+LEVELS = [number(Fraction(tenths, 10)) for tenths in (-30, -25, -10, -3, 0, 1, 2, 3, 5, 10, 15, 20, 30, 70)]
 WEIGHTS = [Probe("weight", name, ()) for name in "xyz"]
 NOW = Probe("now", "now", ())
 
