@@ -50,7 +50,7 @@ def directions(whole: Step, is_reversible: bool) -> list[Step]:
     k A (T − B) is no such law.
     """
     if is_reversible and not mass_action(whole):
-        for forward, backward in _differences(whole.propensity, whole.reactants + whole.products):
+        for forward, backward in _differences(whole):
             steps = [
                 Step(*whole[:2], product(forward)),
                 Step(whole.products, whole.reactants, product(backward)),
@@ -60,18 +60,19 @@ def directions(whole: Step, is_reversible: bool) -> list[Step]:
     return [whole._replace(propensity=simplified(whole.propensity))]
 
 
-def _differences(law: Formula, species: Species) -> Iterator[tuple[Factors, Factors]]:
+def _differences(whole: Step) -> Iterator[tuple[Factors, Factors]]:
     """Each way to read a law as a difference, in it or in a rule that defines none of these species."""
-    parts = factors(law, through_rules=False)
+    reactants, products, law = whole
+    parts, species = factors(law, through_rules=False), reactants + products
     match [factor for factor in parts if varies(factor)]:
         case [Variable(_, definition) as rule] if definition and parts[rule] == 1 and rule not in species:
-            yield from _differences(apply("/", apply("*", law, definition), rule), species)
+            yield from _differences(Step(reactants, products, apply("/", apply("*", law, definition), rule)))
     is_negated = bool(parts.pop(-1.0, 0))
     for difference in (factor for factor, power in parts.items() if power == 1):
         common = product(Counter({factor: power for factor, power in parts.items() if factor != difference}))
         terms = list(signed_terms(difference, is_negated))
         added, subtracted = ([term for sign, term in terms if sign == wanted] for wanted in (False, True))
-        if added and subtracted:
+        if added and subtracted and (_reads(added, reactants) or _reads(subtracted, products)):
             forward, backward = (apply("*", common, joined("+", half, 0.0)) for half in (added, subtracted))
             yield factors(forward, through_rules=False), factors(backward, through_rules=False)
 
@@ -79,9 +80,24 @@ def _differences(law: Formula, species: Species) -> Iterator[tuple[Factors, Fact
 def _can_drive(half: Factors, step: Step) -> bool:
     numerator = [factor for factor, power in half.items() if power > 0]
     used, made = counted(step.reactants - step.products), counted(step.products - step.reactants)
-    reads_reactants = any(leaves(factor) & step.reactants.keys() for factor in numerator)
-    needs_products = any(one in numerator and one not in step.reactants for one in made)
-    return (reads_reactants or not used) and not needs_products
+    needs_products = any(one not in step.reactants and _vanishes(product(half), one) for one in made)
+    return (_reads(numerator, step.reactants) or not used) and not needs_products
+
+
+def _reads(formulas: list[Formula], species: Species) -> bool:
+    return any(leaves(formula) & species.keys() for formula in formulas)
+
+
+def _vanishes(formula: Formula, species: Formula) -> bool:
+    """Whether its form makes a formula 0 when a species is absent."""
+    match formula:
+        case Apply("*", operands):
+            return any(_vanishes(operand, species) for operand in operands)
+        case Apply("+", operands):
+            return all(_vanishes(operand, species) for operand in operands)
+        case Apply("/" | "^" | "sqrt", (first, *_)):
+            return _vanishes(first, species)
+    return formula == species
 
 
 def mass_action(step: Step) -> MassAction | None:

@@ -112,7 +112,10 @@ class _Reactions:
                 enough: list[Formula] = [apply(">=", apply("count", Constant(c)), float(n)) for c, n in used]
                 law = apply("?", joined("and", enough, 0.0), law, 0.0)
             costs = "".join(f"\n  cost {n} from {channel};" for channel, n in used)
-            self.keys.append(f'key {name} = comm(@[*kinetics, "{name}"]) {{\n  rate {text(law)};{costs}\n}}')
+            is_two_way = not reaction.getReversible() and len(laws.directions(step, True)) == 2
+            hint = '  // split in two if reversible="true"' * is_two_way  # shown if it goes negative
+            head = f'key {name} = comm(@[*kinetics, "{name}"])'
+            self.keys.append(f"{head} {{{hint}\n  rate {text(law)};{costs}\n}}")
             part = f'Kinetics("{name}", {_messages(step.products - step.reactants)})'
         self.parts.append(remarked(part, reaction))
 
