@@ -2,7 +2,7 @@
 
     python benchmarks/sbml.py [--quick]
 
-It needs the extra `sbml`. libRoadRunner runs in the Python that ROADRUNNER_PYTHON names, by default this one.
+It needs the extra `sbml`. libRoadRunner runs in this Python, or the one that ROADRUNNER_PYTHON names.
 A rate leaves out the time to set a model up. libRoadRunner's events are ours over the same span, which is fair
 once its time average lies within five deviations of ours. --quick only checks that the three agree.
 """

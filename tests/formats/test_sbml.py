@@ -48,6 +48,7 @@ def propensities(model):
         ("A -> B", "k * (A - 2)", {"r": 24}, set()),
         ("A ->", "(A + B) * (1 - 1 / k)", {"r": 28 / 3}, set()),
         ("A ->", "A^(k - 1) * (A - 2)", {"r": 800}, set()),
+        ("A -> B", "k * (A - B) + 2 * (A - B / 4)", {"r": 50, "r_backward": 14}, set()),
         ("free -> B", "k * free", {"r": 15}, set()),
         ("empty + A -> B", "k * A", {"r": 30}, {"r"}),
         ("A -> empty", "k * (A - empty)", {"r": 30, "r_backward": 0}, {"r", "r_backward"}),

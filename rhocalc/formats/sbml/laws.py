@@ -72,6 +72,10 @@ def _differences(whole: Step) -> Iterator[tuple[Factors, Factors]]:
         common = product(Counter({factor: power for factor, power in parts.items() if factor != difference}))
         terms = list(signed_terms(difference, is_negated))
         added, subtracted = ([term for sign, term in terms if sign == wanted] for wanted in (False, True))
+        if len(added) > 1 and not subtracted:  # as for two enzymes, each with a difference of its own
+            halves = [next(_differences(Step(reactants, products, term)), None) for term in added]
+            added = [product(half[0]) if half else term for half, term in zip(halves, added, strict=True)]
+            subtracted = [product(half[1]) for half in halves if half]
         if added and subtracted and (_reads(added, reactants) or _reads(subtracted, products)):
             forward, backward = (apply("*", common, joined("+", half, 0.0)) for half in (added, subtracted))
             yield factors(forward, through_rules=False), factors(backward, through_rules=False)
