@@ -79,7 +79,7 @@ def test_a_body_may_read_a_weight_that_holds_no_symbol():
         ("P=? [ F<=mu empty ]", "mu", {}, "time bound"),
         ("S=? [ empty ]", "spikes", {}, "shape of the chain"),
         ("S=? [ empty ]", "etta", {}, "did you mean eta"),
-        ("R{floor(mu)}=? [ S ]", "mu", {}, "no closed form"),
+        ("R{len(range(mu))}=? [ S ]", "mu", {}, "no closed form"),
         ("S=? [ w[0, 1] ]", "mu", {}, "true or false"),
         ("S=? [ empty ]", "mu", {"spikes": 30}, "at most 500 states"),
     ],

@@ -19,9 +19,10 @@ from rhocalc.engine.network.pricing import watchers
 from rhocalc.engine.network.tables import unchained
 from rhocalc.errors import Place, RhoError, placed
 from rhocalc.exact.chain import Progress, Vector, silent
+from rhocalc.exact.queries.conditions import placed_in
 from rhocalc.exact.queries.modalities import ChainFrame
-from rhocalc.exact.queries.parsing import Part, Query, placed_in, read_query
-from rhocalc.exact.statespace.space import require_finite
+from rhocalc.exact.queries.parsing import Part, Query, read_query
+from rhocalc.exact.statespace.timeless import require_finite
 from rhocalc.exact.symbolic.algebra import simplified
 from rhocalc.exact.symbolic.parametric import ParametricChain, shapes_the_chain
 from rhocalc.exact.symbolic.state_reduction import MAX_STATES, SymbolicSolver
@@ -52,6 +53,10 @@ def closed_forms(
 ) -> list[ClosedForm]:
     program.theory.require_classical()
     require_finite(program.theory, program.term)
+    for key in program.theory.all_keys:
+        if key.is_instant:
+            message = f"{key.name} is instant, and closed forms cannot sum out instant steps"
+            raise RhoError("model", f"{message}; leave out --symbolic", key.place)
     params = _params(program, symbols)
     opened = _opened(program, params)
     read = [_untimed(read_query(opened, query)) for query in queries]
@@ -96,6 +101,9 @@ def _structure(program: Program) -> Iterator[tuple[str, tuple[Any, ...], Place |
 def _untimed(query: Query) -> Query:
     if query.times not in ((), (math.inf,), (0, math.inf)):
         message = "a closed form cannot have a time bound: ask for the long run, or use F, G or U with none"
+        raise RhoError("model", f"{query.text}: {message}")
+    if query.bounds or not hasattr(SymbolicSolver, query.form):
+        message = "a closed form needs one of F, G, U and S, with no bound such as P>0.5 in it"
         raise RhoError("model", f"{query.text}: {message}")
     return query
 
