@@ -77,4 +77,14 @@ def slack_of(op: Op, inexact: set[str], definitions: Env) -> tuple[float, ...]:
     """The further argument that an operator's forms on floats take, if they take one."""
     if not OPERATORS[op.name].tolerant:
         return ()
-    return (TOLERANCE if all(is_rational(arg, inexact, definitions) for arg in op.args) else 0.0,)
+    rounds = not all(map(_is_whole, op.args)) and all(is_rational(x, inexact, definitions) for x in op.args)
+    return (TOLERANCE if rounds else 0.0,)
+
+
+def _is_whole(term: Term) -> bool:
+    """Whether it is surely a whole number, or a list of them, which floats hold without rounding."""
+    if type(term) is Probe:
+        return term.kind in ("count", "fired")
+    if type(term) is Loop:
+        return _is_whole(term.body)
+    return type(term) is int or (is_op(term, "+", "-", "*", "sum", "list") and all(map(_is_whole, term.args)))

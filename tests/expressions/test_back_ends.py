@@ -217,6 +217,18 @@ def test_an_overflow_may_be_capped_or_divided_into_but_not_compared():
         assert [generated(term)(levels), Columns([levels]).values(term)[0]] == close([expected] * 2)
 
 
+def test_a_sum_that_cancels_is_zero():
+    term = Op("==", (Op("sum", (Op("list", (*WEIGHTS, 0)),)), 0))
+    levels = dict(zip(WEIGHTS, (Fraction(1, 10), Fraction(2, 10), Fraction(-3, 10)), strict=True))
+    assert generated(term)(levels) == Columns([levels]).values(term)[0] == 1
+
+
+def test_a_type_error_in_a_branch_that_is_not_taken_is_no_error():
+    x = WEIGHTS[0]
+    term = If(Op("==", (Op("floor", (x,)), x)), Op("len", (Op("range", (x,)),)), -1)
+    assert list(Columns([{x: 3}, {x: Fraction(1, 2)}]).values(term)) == [3, -1]
+
+
 def test_large_counts_that_differ_by_one_are_not_equal():
     term, levels = Op("==", (WEIGHTS[0], 10**14)), {WEIGHTS[0]: 10**14 + 1}
     assert generated(term)(levels) == Columns([levels]).values(term)[0] == 0

@@ -123,11 +123,18 @@ class Points:
         assert row.fold
         if len(args) > 1:
             return reduce(lambda a, b: self.apply(row, [a, b], slack), [self.number(arg) for arg in args])
-        total = self.writer.temporary(self.literal(row.fold.start))
-        length = self._each(
-            args[0],
-            lambda item, _: self.accumulate(total, self.apply(row, [total, self.number(item)], slack)),
-        )
+        total, negative = (self.writer.temporary(self.literal(row.fold.start)) for _ in range(2))
+
+        def visit(item: Term, _: str) -> None:
+            value, zero = self.writer.temporary(self.number(item)), self.literal(0)
+            if any(slack):  # adding each sign apart leaves one step that can cancel, and keeps the loop quick
+                self.accumulate(negative, self._operation("+", negative, self._operation("min", value, zero)))
+                value = self._operation("max", value, zero)
+            self.accumulate(total, self._operation(row.name, total, value))
+
+        length = self._each(args[0], visit)
+        if any(slack):
+            self.writer.lines.append(f"{total} = {self.apply(row, [total, negative], slack)}")
         if row.fold.averages:
             return self._operation("/", total, length)
         needed = (

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -17,7 +18,8 @@ from rhocalc.engine.network.species import inside
 from rhocalc.engine.network.tables import Tables, unchained
 from rhocalc.engine.observables.cells import contained
 from rhocalc.errors import RhoError
-from rhocalc.expressions.row import NUMBER, REAL, TRUTH, WHOLE
+from rhocalc.expressions.floats import LARGEST_ROUNDING
+from rhocalc.expressions.row import NUMBER, REAL, TRUTH, WHOLE, Form
 from rhocalc.limits import LIST_LENGTH, within
 from rhocalc.logic.formulae import And, Formula, Modal, Not, Or
 from rhocalc.logic.spatial import Comm, redexes_in
@@ -100,17 +102,27 @@ class Frame:
         if type(term) is Probe and term.kind != "payloads":
             return self._probe(term)
         if type(term) is If and all(map(_is_numeric, term.fields())):
-            condition, then, otherwise = map(self._numbers, term.fields())
-            return np.where(condition == 0, otherwise, np.where(np.isnan(condition), np.nan, then))
+            with suppress(RhoError):  # it may come from a row that does not take that branch
+                condition, then, otherwise = map(self._numbers, term.fields())
+                return np.where(condition == 0, otherwise, np.where(np.isnan(condition), np.nan, then))
         if type(term) is Op and (row := OPERATORS[term.name]).array:
-            form, slack, args = row.array, slack_of(term, self.net.routine.inexact, {}), _operands(term)
+            slack, args = slack_of(term, self.net.routine.inexact, {}), _operands(term)
             if args and all(map(_is_numeric, args)):
-                columns = map(self._numbers, args)
-                if not row.fold:
-                    return np.asarray(form(*columns, *slack), dtype=float)
-                folded = reduce(lambda so_far, column: form(so_far, column, *slack), columns)
-                return folded / len(args) if row.fold.averages else folded
+                if row.fold:
+                    return self._fold(row.array, args, slack) / (len(args) if row.fold.averages else 1)
+                return np.asarray(row.array(*map(self._numbers, args), *slack), dtype=float)
         return self._exactly(term)
+
+    def _fold(self, form: Form, items: tuple[Term, ...], slack: tuple[float, ...]) -> Any:
+        """Slack makes a long sum several times dearer, and matters only if the result is near 0."""
+
+        def folded(*slack: float) -> Any:
+            return reduce(lambda so_far, column: form(so_far, column, *slack), map(self._numbers, items))
+
+        plain = folded(*[0.0] * len(slack))
+        return (
+            folded(*slack) if any(slack) and np.any((plain != 0) & (abs(plain) < LARGEST_ROUNDING)) else plain
+        )
 
     def _probe(self, probe: Probe) -> Column:
         if probe.kind == "now":
