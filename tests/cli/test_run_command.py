@@ -56,6 +56,11 @@ def test_a_time_average_is_within_its_errors_of_the_closed_form():
     assert found["standard_error"] == pytest.approx((2 * 3 * 0.5 / 5000) ** 0.5, rel=0.5)
 
 
+def test_only_a_step_limit_that_was_not_given_is_called_the_default():
+    assert "default limit" in rhocalc("run plastic_pair")
+    assert "by the limit of 1,000,000 steps" in rhocalc("run plastic_pair --steps 1000000")
+
+
 def test_watching_a_run_does_not_change_it():
     line = f"run {PAIR} --runs 3 --average-from 1 --json"
     assert rhocalc(f"{line} --events e.csv --plot p.svg") == (reply := rhocalc(line))

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from rhocalc import limits
 from rhocalc.calculus.printing import brief, indexed
 from rhocalc.calculus.processes import Send
 from rhocalc.engine.network.breakdown import describe, factors, present
@@ -126,7 +125,7 @@ def _remaining_redexes(net: Network, whose: str) -> RenderableType:
 def _ending(results: Results) -> str:
     plan, end = results.experiment, figure(results.ends.mean)
     at = f"at time {end}" if results.runs == 1 else f"at mean time {end}"
-    default = plan.until is None and plan.steps == limits.DEFAULT_STEPS
+    default = plan.default_steps
     why = {
         "until": f"Reached time {figure(plan.until or 0)}",
         "absorbed": f"Absorbed {at}",

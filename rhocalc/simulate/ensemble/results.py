@@ -11,6 +11,7 @@ from rhocalc.calculus.printing import brief
 from rhocalc.calculus.terms import Term
 from rhocalc.engine.kernels.machine import FIRST_KEY
 from rhocalc.engine.observables.frame import Column
+from rhocalc.simulate.ensemble.averages import Average, Averages
 from rhocalc.simulate.ensemble.moments import Moments
 from rhocalc.simulate.run import event_loop
 from rhocalc.simulate.run.batch import Batch
@@ -18,9 +19,6 @@ from rhocalc.simulate.run.experiment import Experiment
 from rhocalc.simulate.run.trajectory import STOPS, Run
 from rhocalc.syntax.python_values import to_python
 from rhocalc.theory.theory import Observable
-
-_FEW_RUNS = 16
-MOMENTS = ("samples", "ends", "means", "variances", "correlations")
 
 Label = int | float | str
 
@@ -71,9 +69,7 @@ class Results:
         self.kept: list[Runs] | None = [] if keep else None
         self.samples = Moments()  # by time and observable
         self.ends = Moments()
-        self.means = Moments()  # of each run's time averages
-        self.variances = Moments()
-        self.correlations = Moments()
+        self.time_averages = Averages()
         self.stops: Counter[str] = Counter()
         self.events = 0
         self.fired = np.zeros(len(keys))
@@ -82,7 +78,7 @@ class Results:
         self._early: dict[int, Results] = {}
 
     def add(self, batch: Batch) -> None:
-        """A run that was cut short is left out, unless it is run 0 and so all that there is to show."""
+        """Add the finished runs. An interrupted run counts only if it is run 0, the only result."""
         count = int((batch.stop != event_loop.UNFINISHED).sum()) or int(self.first + self.runs == 0)
         if not count:
             return
@@ -97,18 +93,21 @@ class Results:
         self.output += batch.output
         if self.first == 0:
             self.final = batch.final
-        if batch.batches is not None:
-            self._add_averages(batch.batches[:count])
+        if batch.batches is not None and batch.enabled is not None and batch.fired_in_window is not None:
+            self.time_averages.add(
+                batch.batches[:count], batch.enabled[:count], batch.fired_in_window[:count]
+            )
         if self.kept is not None:
             self.kept.append(runs)
 
     def merge(self, other: Results) -> None:
-        """Take in further runs. Early ones wait their turn, so that rounding does not depend on timing."""
+        """Add further runs. They are merged in numerical order, so timing cannot change rounding."""
         self._early[other.first] = other
         while STOPS[event_loop.UNFINISHED] not in self.stops and self.first + self.runs in self._early:
             part = self._early.pop(self.first + self.runs)
-            for name in MOMENTS:
-                getattr(self, name).merge(getattr(part, name))
+            self.samples.merge(part.samples)
+            self.ends.merge(part.ends)
+            self.time_averages.merge(part.time_averages)
             self.stops.update(part.stops)
             self.events += part.events
             self.fired += part.fired
@@ -116,18 +115,6 @@ class Results:
             self.final = self.final or part.final
             if self.kept is not None:
                 self.kept += part.kept or []
-
-    def _add_averages(self, batches: Column) -> None:
-        """The method of batch means, on 16 batches. The 64 finer ones show whether those are independent."""
-        means = batches.mean(1)
-        deviations = batches - means[:, None]
-        deviations[abs(deviations) <= 1e-12 * abs(means[:, None])] = 0
-        coarse = deviations.reshape(len(batches), 16, -1, batches.shape[2]).mean(2)
-        squares = (deviations**2).sum(1)
-        lagged = (deviations[:, 1:] * deviations[:, :-1]).sum(1)
-        self.means.add(means)
-        self.variances.add(coarse.var(1, ddof=1) / 16)
-        self.correlations.add(np.divide(lagged, squares, out=np.zeros_like(lagged), where=squares > 0))
 
     @property
     def names(self) -> list[str]:
@@ -158,21 +145,9 @@ class Results:
         grid = self.experiment.grid()
         return [grid[0], float(self.ends.mean)] if self.experiment.until is None else grid
 
-    def averages(self) -> dict[str, tuple[float, float, bool]]:
-        """Each observable's time average, its standard error, and whether the run was long enough."""
-        if not self.means.count:
-            return {}
-        runs = self.means.count
-        across, within = self.means.sd / np.sqrt(runs), np.sqrt(self.variances.mean / runs)
-        errors = across if runs >= _FEW_RUNS else np.maximum(across, within)
-        settled = (self.correlations.mean < 0.5) & np.isfinite(errors)
-        return dict(
-            zip(
-                self.names,
-                zip(self.means.mean.tolist(), errors.tolist(), settled.tolist(), strict=True),
-                strict=True,
-            )
-        )
+    def averages(self) -> dict[str, Average]:
+        """Each observable's time average, if the experiment takes one."""
+        return dict(zip(self.names, self.time_averages.estimates(), strict=False))
 
     def columns(self) -> dict[str, Sequence[float]]:
         """The samples, or for several runs their means and deviations, as a table."""
@@ -201,8 +176,5 @@ class Results:
             "output": self.output,
         }
         if averages := self.averages():
-            fields = ("mean", "standard_error", "settled")
-            reply["average"] = {
-                name: dict(zip(fields, found, strict=True)) for name, found in averages.items()
-            }
+            reply["average"] = {name: average._asdict() for name, average in averages.items()}
         return reply

@@ -18,6 +18,7 @@ from rhocalc.engine.network.network import Network
 from rhocalc.errors import Source
 from rhocalc.logic.formulae import ANYTHING, Equal
 from rhocalc.simulate.ensemble.agenda import Job, Stopping
+from rhocalc.simulate.ensemble.influence import Influence, influence
 from rhocalc.simulate.ensemble.results import Heading, Results, Runs
 from rhocalc.simulate.ensemble.workers import work_through
 from rhocalc.simulate.run.batch import Batch, Hooks, simulate
@@ -29,6 +30,7 @@ from rhocalc.theory.theory import Observable, Theory
 SHARES = 64
 _LARGEST_SHARE = 8192
 _BATCH_SAMPLES = 2**21
+_AVERAGED = ("batches", "enabled", "fired_in_window")  # a batch has these by run, with a time average
 _FEW = 12
 
 
@@ -80,12 +82,19 @@ class Simulator:
     def _names(self) -> tuple[tuple[Heading, ...], list[str]]:
         return tuple(map(Heading.of, self.observables)), [key.name for key in self.start.theory.all_keys]
 
+    @cached_property
+    def _influence(self) -> Influence | None:
+        return influence(self.start, self.observables) if self.closed else None
+
     def results(self, plan: Experiment, keep: bool, first: int = 0) -> Results:
         size = len(self.observables) * (2 if plan.until is None else plan.points)
         limits.within(
             size * (plan.runs if keep else 1), limits.SAMPLES, "samples (runs x points x observables)"
         )
-        return Results(plan, *self._names, keep, first)
+        results = Results(plan, *self._names, keep, first)
+        if plan.average_from is not None and self._influence is not None:
+            results.time_averages.influence = self._influence
+        return results
 
     def batch(self, plan: Experiment, runs: range, hooks: Hooks) -> Batch:
         return simulate(self.start, self.observables, plan, runs, hooks)
@@ -111,11 +120,9 @@ class Simulator:
         found = []
         for share in task.shares:
             rows = slice(share.start - first, share.stop - first)
-            columns = {name: getattr(batch, name)[rows] for name in Runs._fields}
+            by_run = {name: getattr(batch, name) for name in (*Runs._fields, *_AVERAGED)}
             found.append(part := self.results(task.plan, task.keep, share.start))
-            part.add(
-                batch._replace(**columns, batches=None if batch.batches is None else batch.batches[rows])
-            )
+            part.add(batch._replace(**{name: x[rows] for name, x in by_run.items() if x is not None}))
             batch = batch._replace(fired=0 * batch.fired, output=[])  # the first share has them all
         return found
 

@@ -14,11 +14,17 @@ import numpy as np
 
 from rhocalc.errors import RhoError
 from rhocalc.simulate.ensemble.moments import Moments
-from rhocalc.simulate.ensemble.results import MOMENTS, Heading, Results, Runs
+from rhocalc.simulate.ensemble.results import Heading, Results, Runs
 from rhocalc.simulate.run.experiment import Experiment
 
 _APPLICATION = int.from_bytes(b"rho1")  # marks the file as ours, and the version of its format
 BLOB_BYTES = 2**28  # SQLite refuses a row over 1 GB, so a larger point goes on in the table `overflow`
+_BY_KEY = ("influence", "enabled", "firings")
+
+
+def _moments(results: Results) -> dict[str, Moments]:
+    averaged = {name: getattr(results.time_averages, name) for name in ("means", "variances", "correlations")}
+    return {"samples": results.samples, "ends": results.ends, **averaged}
 
 
 class Store:
@@ -68,8 +74,8 @@ class Store:
     def put(self, identity: str, results: Results) -> None:
         facts = {name: getattr(results, name) for name in ("headings", "keys", "stops", "events", "output")}
         arrays: dict[str, Any] = {"fired": results.fired}
-        for name in MOMENTS:
-            moments = getattr(results, name)
+        arrays |= {name: getattr(results.time_averages, name) for name in _BY_KEY}
+        for name, moments in _moments(results).items():
             facts[name], arrays[name] = moments.count, np.stack([moments.mean, moments.squares])
         if results.kept is not None:
             arrays |= results.each_run()._asdict()
@@ -96,8 +102,10 @@ class Store:
             results = Results(plan, tuple(headings), facts["keys"], keep=False)
             results.stops, results.events = Counter(facts["stops"]), facts["events"]
             results.output, results.fired = facts["output"], arrays["fired"]
-            for name in MOMENTS:
-                setattr(results, name, Moments(facts[name], *arrays[name]))
+            for name, moments in _moments(results).items():
+                moments.count, (moments.mean, moments.squares) = facts[name], arrays[name]
+            for name in set(_BY_KEY).intersection(arrays):  # a point from before release 0.3 has none
+                setattr(results.time_averages, name, arrays[name])
             if "values" in arrays:
                 results.kept = [Runs(*(arrays[name] for name in Runs._fields))]
             return results
