@@ -21,7 +21,7 @@ from rhocalc.engine.kernels.propensity import current
 from rhocalc.engine.kernels.traces import decayed, write_trace
 from rhocalc.engine.network.breakdown import factors, multiplicity
 from rhocalc.engine.network.network import Configuration, Network
-from rhocalc.engine.observables.cells import watch
+from rhocalc.engine.network.watching import watch
 from rhocalc.theory.lattice import denominator_of
 from rhocalc.theory.theory import Theory
 
@@ -106,11 +106,13 @@ class NetworkEngine:
     @cached_property
     def _untouched(self) -> Network:
         """Holds the entries that the run has not met, since reading one must not change its network."""
-        return Network(self.theory, self.net.routine, self.net.writes_out)
+        net = Network(self.theory, self.net.routine, self.net.writes_out)
+        net.machine.weight_seed = self.machine.weight_seed
+        return net
 
     def entries(self) -> Iterator[tuple[Address, Term]]:
         net = self.net
-        return ((address, net.exact(cell, net.initial[cell])) for address, cell in net.entries.items())
+        return ((address, net.exact(cell, net.first_value(cell))) for address, cell in net.entries.items())
 
     def write(self, address: Address, value: Term) -> None:
         net, m = self.net, self.machine

@@ -7,6 +7,7 @@ import rhocalc
 from rhocalc import RhoError
 from rhocalc.engine.network import pooling
 from rhocalc.engine.network.network import Network
+from rhocalc.engine.network.pooling import members_of
 from rhocalc.simulate.run.experiment import experiment
 
 RING = """
@@ -51,7 +52,7 @@ def test_propensities_are_those_of_the_reactions_alone(name, monkeypatch):
     model = rhocalc.parse(MODELS[name])
     for steps in (1, 30, 1000):
         net = model.simulator.run(experiment(steps=steps, rng=steps)).final.net
-        assert sum(pool.size for pool in net.pool_at.values()) > 40
+        assert sum(len(members_of(net, pool)) for pool in net.shared_steps) > 40
         with monkeypatch.context() as patch:
             patch.setattr(pooling, "CROWD", 10**9)
             alone = net.restored(net.configuration())

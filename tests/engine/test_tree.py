@@ -84,7 +84,10 @@ def test_the_sums_stay_exact_and_a_saved_state_keeps_its_quantum(tmp_path):
     m = run.net.machine
     quanta = [math.ceil(a * m.scale) for a in m.propensities]
     assert m.scale != model.simulator.start.machine.scale
-    assert (m.tree[ROOT], m.before) == (sum(quanta), sum(quanta[: 8 * (m.twig - ROOT + 2) - m.leaves]))
+    assert (m.tree[ROOT], m.quanta_before) == (
+        sum(quanta),
+        sum(quanta[: 8 * (m.expected - ROOT + 2) - m.leaves]),
+    )
 
     whole, resumed = model.start(1), model.start()
     whole.step(100)

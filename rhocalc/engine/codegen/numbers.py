@@ -11,8 +11,8 @@ from functools import reduce
 from rhocalc.calculus.expressions import If, Let, Loop, Op, Probe, suspended
 from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.terms import READY, STATE, TRUE, Budget, Env, Term, Var, is_dynamic
-from rhocalc.engine.codegen.arithmetic import decayed, time_range, trace_range
 from rhocalc.engine.codegen.lowering import Writer, prepared, refusal
+from rhocalc.engine.kernels.traces import decayed, time_range, trace_range
 from rhocalc.expressions import intervals
 from rhocalc.expressions.row import TRUTH, Monotone, Operator
 from rhocalc.theory.lattice import slack_of

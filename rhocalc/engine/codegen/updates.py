@@ -2,10 +2,10 @@
 
 from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.terms import TRUE, Term, free_in, is_dynamic
-from rhocalc.engine.codegen.arithmetic import write_trace
 from rhocalc.engine.codegen.lowering import Operand, Write, prepared
 from rhocalc.engine.codegen.numbers import Points
 from rhocalc.engine.kernels.timers import schedule
+from rhocalc.engine.kernels.traces import write_trace
 from rhocalc.expressions.floats import whole_part
 from rhocalc.native.kernel import inline
 from rhocalc.theory.keys import Add, Assign, Branch, Each, Local, Remove, Statement

@@ -113,8 +113,9 @@ class Machine(Struct):
     tree: Longs
     marked: Bytes  # by node: whether a propensity under it may be infinite
     leaves: int  # the node of the first reaction
-    twig: int  # a parent of leaves, at which the next draw is expected
-    before: int  # the quanta of all the leaves before its own
+    leaf_room: int  # the number of leaves in use, a multiple of 8
+    expected: int  # the parent of leaves at which the next draw is expected to fall
+    quanta_before: int  # in all the leaves before its own
     scale: float  # quanta in a rate of 1
     least: int  # the band in which the total is kept
     most: int
@@ -126,8 +127,9 @@ class Machine(Struct):
 
     # Pools.
     membership: Ints  # for each reaction: its pool or 0, and its position there
-    pooled: Floats
-    pooled_size: int
+    membership_room: int  # the number of reactions that it covers
+    pooled: Floats  # the pools' heaps
+    pooled_size: int  # the part of that in use
 
     # Instant reactions, and those whose rate moves.
     timing: Bytes  # by the cell of a key: its flags

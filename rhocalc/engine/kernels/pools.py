@@ -18,6 +18,7 @@ class Pool(Record):
     heap: int  # the offset in `m.pooled` of a binary heap of the members' sums
     room: int  # its number of leaves
     members: int  # the operand offset of a list of reactions
+    size: int
 
 
 @inline

@@ -6,11 +6,9 @@ leaves the chain exact whatever the size of a quantum. That size changes when th
 """
 
 import math
-from array import array
 
 from rhocalc.engine.kernels.machine import ROOT, Machine
 from rhocalc.engine.kernels.pools import draw, pool_of
-from rhocalc.engine.kernels.windows import WINDOW_SIZE
 from rhocalc.native.kernel import inline, kernel
 from rhocalc.native.primitives import pattern, prefetch, word
 from rhocalc.native.random import after_next, bits, scaled, uniform
@@ -30,7 +28,7 @@ def _parent(node: int) -> int:
 
 
 @inline
-def _first_child(node: int) -> int:
+def first_child(node: int) -> int:
     return 8 * (node - ROOT + 2)
 
 
@@ -50,7 +48,7 @@ def put(m: Machine, reaction: int, a: float) -> None:
     tree[ROOT] += by
     tree[node] += by
     node = _parent(node)
-    m.before += by * int(node < m.twig)
+    m.quanta_before += by * int(node < m.expected)
     while node > ROOT:
         tree[node] += by
         node = _parent(node)
@@ -106,7 +104,7 @@ def _refit(m: Machine) -> bool:
 
 @kernel
 def _refill(m: Machine) -> float:
-    m.overflowed, m.before, total = 0, 0, 0.0
+    m.overflowed, m.quanta_before, total = 0, 0, 0.0
     for node in range(m.leaves + m.reactions):
         m.tree[node] = 0
     for reaction in range(m.reactions):
@@ -120,9 +118,9 @@ def select(m: Machine) -> int:
     """A reaction, or -1 for no event."""
     tree, total = m.tree, m.tree[ROOT]
     target = scaled(bits(m.random), total)
-    if not 0 <= target - m.before < tree[m.twig]:
+    if not 0 <= target - m.quanta_before < tree[m.expected]:
         _aim(m, target)
-    node, target = _descend(tree, m.twig, target - m.before)
+    node, target = _descend(tree, m.expected, target - m.quanta_before)
     reaction: int = node - m.leaves
     if target == tree[node] - 1 and uniform(m.random) >= m.propensities[reaction] * m.scale - target:
         return -1
@@ -132,7 +130,7 @@ def select(m: Machine) -> int:
         reactant = m.factor[4 * reaction]
         prefetch(m.value, reactant)
         prefetch(m.reader, m.first_reader[reactant])
-    # This event will seldom move the next draw to another twig, so the way there need not wait for it.
+    # This event will seldom move the next draw to another parent of leaves, so that is found now.
     _aim(m, scaled(after_next(m.random), total))
     return reaction
 
@@ -141,11 +139,11 @@ def select(m: Machine) -> int:
 def _aim(m: Machine, target: int) -> None:
     """Find the parent of the leaf that holds a target, and start to load its reactions."""
     node, left = ROOT, target
-    while _first_child(node) < m.leaves:
+    while first_child(node) < m.leaves:
         node, left = _descend(m.tree, node, left)
-    m.twig, m.before = node, target - left
+    m.expected, m.quanta_before = node, target - left
     if m.leaves > _CACHED:
-        first = _first_child(node) - m.leaves
+        first = first_child(node) - m.leaves
         for line in range(2):
             prefetch(m.tree, m.leaves + first + 7 * line)
             prefetch(m.coefficient, first + 7 * line)
@@ -158,7 +156,7 @@ def _aim(m: Machine, target: int) -> None:
 @inline
 def _descend(tree: Longs, node: int, target: int) -> tuple[int, int]:
     """The child that holds a target, and how far into it that lies. No branch could be predicted here."""
-    first, child = _first_child(node), 7
+    first, child = first_child(node), 7
     tree[0] = target
     for n in range(7):
         target -= tree[first + n]
@@ -174,27 +172,12 @@ def take_marked(m: Machine, node: int = ROOT) -> list[int]:
     m.marked[node] = 0
     if node >= m.leaves:
         return [node - m.leaves]
-    return [one for n in range(8) for one in take_marked(m, _first_child(node) + n)]
+    return [one for n in range(8) for one in take_marked(m, first_child(node) + n)]
 
 
-def make_room(m: Machine) -> None:
-    """Give every reaction a leaf."""
-    if m.pooled_size:
-        m.membership.frombytes(bytes(4 * (2 * m.reactions - len(m.membership))))
-    if m.special_keys and m.special_room <= m.reactions:
-        m.special_room, m.settled = max(2, 1 << m.reactions.bit_length()), 0
-        m.instant_sums = array("d", [0]) * (2 * m.special_room)
-        m.soonest = array("i", [0]) * (2 * m.special_room)
-        m.window = array("d", [0]) * (WINDOW_SIZE * m.special_room)
-    if len(m.propensities) > m.reactions:
-        return
-    leaves, room = ROOT + 1, 8
-    while room < m.reactions:
-        leaves, room = _first_child(leaves), 8 * room
-    if leaves != m.leaves:
-        m.tree, m.marked, m.leaves, m.settled = array("q"), array("B"), leaves, 0
-        m.most = 2**52 if room <= FEW_REACTIONS else _ROOM // 2
-        m.least, m.twig, m.before = m.most >> BAND, _parent(leaves), 0
-    size = min(room, (m.reactions + m.reactions // 4) // 8 * 8 + 8)
-    for values, length in ((m.tree, leaves + size), (m.marked, leaves + size), (m.propensities, size)):
-        values.frombytes(bytes(values.itemsize * (length - len(values))))
+@inline
+def set_depth(m: Machine, leaves: int, room: int) -> None:
+    """Start an empty tree whose first leaf is the node `leaves`, and which can hold `room` reactions."""
+    m.leaves, m.settled = leaves, 0
+    m.most = 2**52 if room <= FEW_REACTIONS else _ROOM // 2
+    m.least, m.expected, m.quanta_before = m.most >> BAND, _parent(leaves), 0

@@ -11,8 +11,8 @@ from rhocalc.calculus.processes import New, Send
 from rhocalc.calculus.receipts import Arm, Receipt
 from rhocalc.calculus.terms import TRUE, Term
 from rhocalc.calculus.values import NeedsGroups
+from rhocalc.engine.kernels.allocation import make_room
 from rhocalc.engine.kernels.machine import MOVES
-from rhocalc.engine.kernels.sum_tree import make_room
 from rhocalc.engine.network.namespace_counts import feed_namespaces
 from rhocalc.engine.network.pricing import add_reaction, binder, env_of, install, label, supplies
 from rhocalc.engine.network.reactions import Reaction

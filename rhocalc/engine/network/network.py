@@ -4,14 +4,16 @@ import math
 from array import array
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from hashlib import blake2b
 from itertools import compress
 from typing import NamedTuple
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import parallel
 from rhocalc.calculus.receipts import Receipt
-from rhocalc.calculus.terms import Term
+from rhocalc.calculus.terms import READY, Budget, Env, Term
 from rhocalc.engine.codegen.routine import Routine
 from rhocalc.engine.kernels import timers
 from rhocalc.engine.kernels.clock import low_part
@@ -27,12 +29,13 @@ from rhocalc.engine.kernels.traces import Trace
 from rhocalc.engine.network.breakdown import factors
 from rhocalc.engine.network.effects import resolve, resolve_arrival
 from rhocalc.engine.network.growth import grow, match
+from rhocalc.engine.network.operands import Binder
 from rhocalc.engine.network.pooling import dissolve, unpooled
 from rhocalc.engine.network.pricing import label
 from rhocalc.engine.network.products import Outcome
-from rhocalc.engine.network.species import UNMEASURED, heft, inside, intern, with_tallies
+from rhocalc.engine.network.species import UNMEASURED, handling_cost, inside, intern, with_tallies
 from rhocalc.engine.network.tables import Address, Tables
-from rhocalc.engine.observables.cells import watch
+from rhocalc.engine.network.watching import watch
 from rhocalc.errors import RhoError
 from rhocalc.logic.formulae import Formula
 from rhocalc.theory.keys import assignments
@@ -77,8 +80,6 @@ class Network(Tables):
         net.probes = tuple(dict.fromkeys(probes))
         for probe in net.probes:
             watch(net, probe)
-            if probe.kind == "trace":
-                net.record(net.watched[probe] + Trace.fields.index("written_low"))
         return net
 
     @classmethod
@@ -108,6 +109,23 @@ class Network(Tables):
         self.frozen = {
             c for c, n in counts.items() if n == 1 and getattr(self.meaning[c], "persistent", False)
         }
+
+    def drawn_entry(self, address: Address) -> int:
+        m, table, entry = self.machine, self.theory.tables[address[0]], self.routine.drawn[address[0]]
+        name = indexed(table.name, address[1:])
+        try:
+            env: Env = {**dict(zip(table.indices, address[1:], strict=True)), READY: Budget()}
+            operands = Binder(self, {}).entry(entry.block, env).offset
+        except RhoError as error:
+            raise RhoError(error.kind, f"{name}: {error.message}", error.place or table.place) from None
+        cell = self.entries[address] = self.cell(math.nan, address)  # no value is the first one of every run
+        self.drawn[cell] = len(m.drawn)
+        stream = int.from_bytes(blake2b(name.encode(), digest_size=7).digest())
+        m.drawn.extend((cell, entry.number, operands, stream))
+        m.value[cell] = self.first_value(cell)
+        if not math.isfinite(m.value[cell]):
+            raise RhoError("model", f"{name}: its drawn value is undefined or not finite", table.place)
+        return cell
 
     def schedule(self, due: float, order: int, what: Term | Intervention, low: float | None = None) -> None:
         """Add a timer. Without a low part, `machine.time` stands for this very moment."""
@@ -151,7 +169,7 @@ class Network(Tables):
             for bind in arm.binds
         )
         budget = 2000 + 8 * (binds + len(self.species))
-        heftiest = max((size for size in map(heft, self.counts()) if size < UNMEASURED), default=0)
+        costliest = max((size for size in map(handling_cost, self.counts()) if size < UNMEASURED), default=0)
         index = arrival = 0
         with limits.bulk():
             while index < m.reactions or arrival < len(self.arrivals):
@@ -168,7 +186,7 @@ class Network(Tables):
                 except RhoError, RecursionError:
                     budget -= 100  # it is raised again if it ever happens
                 for cell in self.unmatched:  # terms that keep growing would be slow to build, and to save
-                    budget -= max(0, heft(self.meaning[cell]) - heftiest) // 50
+                    budget -= max(0, handling_cost(self.meaning[cell]) - costliest) // 50
                 match(self)
             grow(self)
             self.settle()
@@ -279,9 +297,9 @@ class Network(Tables):
         """Each with its first value and its present one."""
         value, tables = self.machine.value, self.theory.tables
         return {
-            address: (self.exact(cell, self.initial[cell]), self.exact(cell, value[cell]))
+            address: (self.exact(cell, self.first_value(cell)), self.exact(cell, value[cell]))
             for address, cell in self.entries.items()
-            if value[cell] != self.initial[cell] and not tables[address[0]].is_trace
+            if value[cell] != self.first_value(cell) and not tables[address[0]].is_trace
         }
 
     def configuration(self, living_only: bool = False) -> Configuration:

@@ -3,12 +3,12 @@
 from array import array
 from collections import Counter
 
+from rhocalc.engine.kernels.allocation import join_pool
 from rhocalc.engine.kernels.instants import timing_of
 from rhocalc.engine.kernels.machine import RATE, TIMES
-from rhocalc.engine.kernels.pools import Pool as Header
-from rhocalc.engine.kernels.pools import first_member, pool_of, shared
+from rhocalc.engine.kernels.pools import Pool, first_member, pool_of, shared
 from rhocalc.engine.kernels.sum_tree import FEW_REACTIONS
-from rhocalc.engine.network.tables import Pool, Step, Tables
+from rhocalc.engine.network.tables import Step, Tables
 
 CROWD = 16  # reactions that have a factor before later ones share it
 
@@ -27,8 +27,8 @@ def enrol(net: Tables, index: int, steps: list[Step]) -> None:
             crowded = True
     if crowded and index >= FEW_REACTIONS and not net.writes_out and (hubs := _hubs(net, steps)):
         if hubs not in net.pools:
-            net.pools[hubs] = net.operands([net.steps(hubs), 0, 0, 0])
-            net.pool_at[net.pools[hubs]] = Pool(hubs, 0)
+            net.pools[hubs] = net.operands([net.steps(hubs), 0, 0, 0, 0])
+            net.shared_steps[net.pools[hubs]] = hubs
         if net.pools[hubs]:
             _join(net, net.pools[hubs], index)
 
@@ -65,31 +65,15 @@ def _moves(net: Tables, cell: int) -> bool:
 
 
 def _join(net: Tables, pool: int, index: int) -> None:
-    m, (steps, size) = net.machine, net.pool_at[pool]
-    header = Header(m.operand, pool)
-    heap, room, members = header.heap, header.room, header.members
-    if size == room:  # the old heap becomes the left half of one twice as wide
-        wider = array("d", [0, m.pooled[heap + 1] if room else 0])
-        for level in range(room.bit_length()):
-            wider += m.pooled[heap + 2**level : heap + 2 ** (level + 1)] + array("d", bytes(8 * 2**level))
-        members = header.members = net.operands([*m.operand[members : members + size], *[0] * max(size, 1)])
-        header.heap, header.room = len(m.pooled), len(wider) // 2
-        m.pooled += wider
-        m.pooled_size = len(m.pooled)
-    m.operand[members + size] = index
-    m.membership.frombytes(bytes(4 * (2 * index - len(m.membership))))
-    m.membership.extend((pool, size))
-    net.pool_at[pool] = Pool(steps, size + 1)
+    header = Pool(net.machine.operand, pool)
+    spare = [0] * max(2 * header.size, 1) if header.size == header.room else []
+    join_pool(net.machine, pool, index, net.operands(spare))
 
 
 def pool_steps(net: Tables, index: int) -> tuple[Step, ...]:
     """The factors that a reaction leaves to its pool."""
-    membership = net.machine.membership
-    return (
-        net.pool_at[membership[2 * index]].steps
-        if 2 * index < len(membership) and membership[2 * index]
-        else ()
-    )
+    pool = pool_of(net.machine, index) if index < net.machine.membership_room else 0
+    return net.shared_steps[pool] if pool else ()
 
 
 def own_reads(net: Tables, index: int, reads: list[int]) -> list[int]:
@@ -101,8 +85,8 @@ def own_reads(net: Tables, index: int, reads: list[int]) -> list[int]:
 
 
 def members_of(net: Tables, pool: int) -> array[int]:
-    start = Header(net.machine.operand, pool).members
-    members: array[int] = net.machine.operand[start : start + net.pool_at[pool].size]
+    start = Pool(net.machine.operand, pool).members
+    members: array[int] = net.machine.operand[start : start + Pool(net.machine.operand, pool).size]
     return members
 
 
@@ -112,18 +96,20 @@ def dissolve(net: Tables, index: int) -> None:
     for member in members_of(net, pool):
         net.machine.membership[2 * member] = 0
         net.outdated[member] = None
-    net.pools[net.pool_at.pop(pool).steps] = 0
+    net.pools[net.shared_steps.pop(pool)] = 0
 
 
 def unpooled(net: Tables) -> array[float]:
     """The propensity of each reaction."""
     m = net.machine
     found: array[float] = m.propensities[: m.reactions]
-    for pool in net.pool_at:
-        leaves = Header(m.operand, pool).heap + Header(m.operand, pool).room
+    for pool in net.shared_steps:
+        leaves = Pool(m.operand, pool).heap + Pool(m.operand, pool).room
         factor = shared(m, pool, 1.0) if m.propensities[first_member(m, pool)] else 0.0
         for member, part in zip(
-            members_of(net, pool), m.pooled[leaves : leaves + net.pool_at[pool].size], strict=True
+            members_of(net, pool),
+            m.pooled[leaves : leaves + Pool(net.machine.operand, pool).size],
+            strict=True,
         ):
             found[member] = part * factor
     return found

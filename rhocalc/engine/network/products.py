@@ -61,6 +61,9 @@ class Outcome:
         return level
 
     def read(self, probe: Probe) -> Term:
+        if probe.kind == "draw":
+            message = f"a draw from {probe.subject} gives new products each time, which a network cannot list"
+            raise RhoError("not-finite", message, probe.place)
         cell = self.net.entry((probe.subject, *probe.args))
         return self.net.exact(cell, self.assume(cell))
 

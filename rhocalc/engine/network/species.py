@@ -23,7 +23,7 @@ from rhocalc.logic.formulae import Formula
 from rhocalc.logic.index import ChannelIndex
 
 _DEEP, _VAST = 60, 10_000  # levels and nodes of a value, past which it is not measured
-UNMEASURED = limits.COUNT  # the heft of such a value, which is past any budget
+UNMEASURED = limits.COUNT  # the handling_cost of such a value, which is past any budget
 
 
 def intern(net: Tables, term: Term) -> int:
@@ -47,7 +47,7 @@ def intern(net: Tables, term: Term) -> int:
 
 
 def _feeds(net: Tables, term: Term) -> Feeds:
-    if type(term) is Send and not net.tallies_read_values and (offers := net.offers.get(term.channel)):
+    if type(term) is Send and not net.sums_read_values and (offers := net.offers.get(term.channel)):
         sibling: int = offers[0] if isinstance(offers, tuple) else offers
         if sibling not in net.tied:
             return net.feeds[sibling]
@@ -87,7 +87,7 @@ def inside(species: Term) -> dict[Term, int]:
     return parts(species.body) if type(species) is New else {species: 1}
 
 
-def heft(species: Term) -> int:
+def handling_cost(species: Term) -> int:
     """Roughly what it costs to handle the things that steps can make ever larger: scopes and sent values."""
     if not (species.values if type(species) is Send else type(species) is New):
         return 0

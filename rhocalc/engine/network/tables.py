@@ -8,15 +8,16 @@ from fractions import Fraction
 from functools import cached_property, reduce
 from itertools import chain
 from operator import or_
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe, probes
+from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import New, Occurrences, written
 from rhocalc.calculus.terms import Compound, Name, Node, Private, Term, evaluate, free_in, subterms
 from rhocalc.calculus.values import as_float, number, wrong
 from rhocalc.engine.codegen.routine import Routine
+from rhocalc.engine.kernels.drawn_weights import initial_value
 from rhocalc.engine.kernels.machine import (
     ARRIVED,
     AT_MOST,
@@ -37,6 +38,7 @@ from rhocalc.logic.formulae import Formula
 from rhocalc.logic.index import ChannelIndex
 from rhocalc.theory.keys import Key
 from rhocalc.theory.lattice import denominator_of
+from rhocalc.theory.rates import moves
 from rhocalc.theory.theory import Intervention, Theory
 
 type Step = tuple[int, int, int]
@@ -46,11 +48,6 @@ type Chain = tuple[Any, ...] | int | None
 type Feeds = tuple[tuple[int, int], ...]  # (tally, what one instance of a species adds to it)
 
 LARGEST_LATTICE = 2**48
-
-
-class Pool(NamedTuple):
-    steps: tuple[Step, ...]  # that its members share
-    size: int
 
 
 class Tables:
@@ -80,6 +77,7 @@ class Tables:
         self.initial = array("d")
         self.species: dict[Term, int] = {}
         self.entries: dict[Address, int] = {}
+        self.drawn: dict[int, int] = {}  # by cell: the offset of its `DrawnWeight`
         self.constants: dict[float, int] = {1.0: ONE}
         self.occupancies: dict[Term, int] = {}
         self.namespace_counts: dict[Formula, int] = {}  # the cells of those that rates and updates read
@@ -106,7 +104,7 @@ class Tables:
         ] = {}  # the cells read by a reaction that is priced more than once
         self.uses = array("i")  # by cell: how many reactions have it as a factor
         self.pools: dict[tuple[Step, ...], int] = {}  # the operands of each, or 0 once it is dissolved
-        self.pool_at: dict[int, Pool] = {}
+        self.shared_steps: dict[int, tuple[Step, ...]] = {}  # by the operands of a pool
         self.common_reads: dict[int, list[int]] = {}  # by operands: of a factor of a rate that has no indices
         self.gate_cells: dict[tuple[int, int], int] = {}
         self.thresholds: dict[int, Any] = {}
@@ -117,7 +115,7 @@ class Tables:
 
         self.watched: dict[Probe, int] = {}  # the cell that follows each probe
         self.namespaces = ChannelIndex[tuple[Formula, int]]()  # tallies of the parts that satisfy a formula
-        self.tallies_read_values = False  # or anything else about a message but its channel
+        self.sums_read_values = False  # or anything else about a message but its channel
         self.narrowed: dict[str, ChannelIndex[tuple[Probe, int]]] = {}  # by kind of probe and key
         self.members: dict[Probe, Chain] = {}  # for a probe that no tally can follow: (species that it sees)
         self.position: dict[int, int] = {}  # of each cell that a sample records
@@ -200,6 +198,8 @@ class Tables:
             for index in address[1:]:
                 if type(index) is not int and _is_fresh(index):
                     raise RhoError("runtime", f"a name made during a run cannot index {table.name}")
+            if table.name in self.routine.drawn:
+                return self.drawn_entry(address)
             try:
                 value = evaluate(table.value, dict(zip(table.indices, address[1:], strict=False)))
                 level = as_float(value, "a time constant" if table.is_trace else "a weight")
@@ -218,6 +218,14 @@ class Tables:
                 self.refine(cell, denominator_of([value]))
             self.entries[address] = cell
         return cell
+
+    def drawn_entry(self, address: Address) -> int:
+        """Make the cell of a weight whose initial value is drawn. `Network` defines it."""
+        raise NotImplementedError
+
+    def first_value(self, cell: int) -> float:
+        """What a cell held when this run began."""
+        return initial_value(self.machine, self.drawn[cell]) if cell in self.drawn else self.initial[cell]
 
     def refine(self, cell: int, denominator: int) -> None:
         """Make a weight's lattice fine enough for this denominator. With 0, it has none from here on."""
@@ -295,8 +303,7 @@ class Tables:
 
 def timing(key: Key) -> int:
     """A key's flags: whether it is instant, and whether its rate moves between events."""
-    moves = any(probe.kind in ("trace", "now") for probe in probes(key.price))
-    return INSTANT * key.is_instant + MOVES * moves
+    return INSTANT * key.is_instant + MOVES * moves(key.price)
 
 
 def unchained(link: Chain) -> list[tuple[Any, ...]]:

@@ -16,7 +16,7 @@ from rhocalc.calculus.terms import FALSE, STATE, TRUE, Term, evaluate, is_dynami
 from rhocalc.calculus.values import REALS, Undefined, as_float, ascending, number
 from rhocalc.engine.network.species import inside
 from rhocalc.engine.network.tables import Tables, unchained
-from rhocalc.engine.observables.cells import contained
+from rhocalc.engine.network.watching import contained
 from rhocalc.errors import RhoError
 from rhocalc.expressions.floats import LARGEST_ROUNDING
 from rhocalc.expressions.row import NUMBER, REAL, TRUTH, WHOLE, Form

@@ -252,7 +252,12 @@ def _restore(m: Machine, start: Machine, cells: int) -> None:
     for n in range(WINDOW_SIZE * m.special_room):
         m.window[n] = start.window[n]
     m.timers, m.sequence, m.time, m.time_low = start.timers, start.sequence, 0.0, 0.0
-    m.scale, m.twig, m.before, m.settled = start.scale, start.twig, start.before, start.settled
+    m.scale, m.expected, m.quanta_before, m.settled = (
+        start.scale,
+        start.expected,
+        start.quanta_before,
+        start.settled,
+    )
 
 
 @kernel

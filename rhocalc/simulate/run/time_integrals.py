@@ -18,7 +18,7 @@ from rhocalc.engine.observables.frame import Column
 from rhocalc.errors import RhoError
 from rhocalc.simulate.run.rows import Rows
 from rhocalc.simulate.run.sampling import LENGTH
-from rhocalc.theory.rates import is_op
+from rhocalc.theory.rates import is_op, moves
 
 type Exponentials = list[tuple[Column, Column | float]]  # a sum of terms a * exp(-b * t), as (a, b)
 type Panels = tuple[NDArray[np.intp], Column, Column]  # the row, start and width of each part of a wait
@@ -46,17 +46,13 @@ def integrals(net: Network, rows: Column, term: Term) -> Column:
     frame, lengths = Rows(net, rows), rows[:, LENGTH]
     _refuse_moving_propensities(net, term)
     with np.errstate(all="ignore"):
-        if not _moves(term):
+        if not moves(term):
             return frame.values(term) * lengths
         if (terms := _exponentials(frame, term)) is None:
             return _quadrature(net, rows, term)
         parts = [a * np.where(b == 0, lengths, -np.expm1(-b * lengths) / b) for a, b in terms]
         total: Column = np.sum(parts, axis=0)
         return total
-
-
-def _moves(term: Term) -> bool:
-    return any(probe.kind in ("trace", "now") for probe in probes(term))
 
 
 def _refuse_moving_propensities(net: Network, term: Term) -> None:
@@ -69,13 +65,13 @@ def _refuse_moving_propensities(net: Network, term: Term) -> None:
 
 def _exponentials(frame: Rows, term: Term) -> Exponentials | None:
     """A term as a function of the time since each row's start, if it has that form."""
-    if not _moves(term):
+    if not moves(term):
         return [(frame.values(term), 0.0)]
     if type(term) is Probe and term.kind == "trace":
         cell = frame.net.watched[term]
         return [(frame.trace(cell), 1 / frame.time_constant(cell))]
     is_fold = is_op(term, "sum", "mean") and is_op(term.args[0], "list")
-    is_quotient = is_op(term, "/") and not _moves(term.args[1])
+    is_quotient = is_op(term, "/") and not moves(term.args[1])
     if not (is_fold or is_quotient or is_op(term, "+", "-", "*", "negate")):
         return None
     found = [_exponentials(frame, part) for part in (term.args[0].args if is_fold else term.args)]
@@ -121,7 +117,7 @@ def _quadrature(net: Network, rows: Column, term: Term) -> Column:
 
 
 def _is_moving_comparison(term: Term) -> bool:
-    return is_op(term, "<", "<=", ">", ">=") and _moves(term)
+    return is_op(term, "<", "<=", ">", ">=") and moves(term)
 
 
 def _time_scales(frame: Rows, term: Term) -> Column:

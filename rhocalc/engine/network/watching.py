@@ -6,6 +6,7 @@ from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.terms import is_closed
 from rhocalc.engine.kernels.machine import FIRST_KEY
+from rhocalc.engine.kernels.traces import Trace
 from rhocalc.engine.network.tables import Tables
 from rhocalc.errors import RhoError, placed
 from rhocalc.logic.formulae import ANYTHING, And, Formula, Items, Modal, Not, Or
@@ -39,11 +40,11 @@ def _follow(net: Tables, probe: Probe) -> None:
     )
     if probe.kind in ("weight", "trace"):
         cell = net.entry((probe.subject, *probe.args))
-        for part in range(3 if probe.kind == "trace" else 1):
+        for part in range(Trace.fields.index("guard_low") if probe.kind == "trace" else 1):
             net.record(cell + part)
     elif type(counted) is Out or type(counted) is In:
         cell = net.cell(0.0)
-        net.tallies_read_values |= type(counted) is Out and counted != Out(counted.channel)
+        net.sums_read_values |= type(counted) is Out and counted != Out(counted.channel)
         net.namespaces.add(counted.channel if type(counted) is Out else ANYTHING, (counted, cell))
     elif probe.kind in ("holds", "payloads"):
         net.members[probe] = None
