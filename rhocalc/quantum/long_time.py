@@ -6,17 +6,17 @@ multiples of A are ever added to the state, so each closed class and dark state 
 
 import numpy as np
 from attrs import frozen
-from scipy import sparse
-from scipy.sparse.csgraph import connected_components, dijkstra
 from scipy.sparse.linalg import gcrotmk
 
 from rhocalc.errors import RhoError
+from rhocalc.quantum.modular import has_undamped_oscillation
 from rhocalc.quantum.operators import Array, Operators, Sparse
 from rhocalc.quantum.propagation import MAX_ROUNDING, TOLERANCE, Propagator, one_thread
+from rhocalc.quantum.relaxation import Relaxation
 from rhocalc.quantum.support import Support
 
+MAX_PROVED = 5000  # entries of a density matrix whose oscillation can be proved in spite of jumps
 _VISIBLE = 1e-7  # a population that must not be wrong
-_EMPTY = 1e-12  # a population that rounding may hide
 
 
 @frozen(eq=False)
@@ -38,7 +38,8 @@ def long_time(operators: Operators) -> LongTime:
     oscillates: bool | None = False
     if flow.norm:
         state = _project(flow, state)
-        _refuse_metastable(support, flow, support.populations(state))
+        if not Relaxation(support, flow, state).is_bounded():
+            raise _unconverged(flow)
         oscillates = _oscillates(support, flow, state)
     return LongTime(
         support.populations(state),
@@ -87,25 +88,6 @@ def _by_residuals(flow: Propagator, state: Array) -> Array | None:
     return None
 
 
-def _refuse_metastable(support: Support, flow: Propagator, populations: Array) -> None:
-    """An escape slower than rounding looks like convergence, but the graph of jumps gives it away."""
-    operators = support.operators
-    alone = np.bincount(operators.outcome)[operators.outcome] == 1  # nothing can cancel these jumps
-    source, target = operators.source[alone], operators.target[alone]
-    certain = _graph(source, target, operators.dimension)
-    possible = _graph(operators.source, operators.target, operators.dimension) + abs(operators.drift)
-    classes = connected_components(possible, connection="strong")[1]
-    doomed = _reached(certain.T, source[classes[source] != classes[target]])
-    if populations[doomed].sum() > _VISIBLE:
-        raise _unconverged(flow)
-    # States that jumps must reach, yet that look empty, have to drain back to the others.
-    starved = _reached(certain, np.flatnonzero(populations > _VISIBLE)) & (populations < _EMPTY)
-    if starved.any():
-        probe = (support.row == support.column) * starved[support.row] / starved.sum()
-        if support.populations(_project(flow, probe))[starved].sum() > 1e-4:
-            raise _unconverged(flow)
-
-
 def _oscillates(support: Support, flow: Propagator, average: Array) -> bool | None:
     """Follow the distance from the average until it vanishes, or stays the same over a long time."""
     if not flow.frequency and len(support) == len(support.diagonal):
@@ -119,23 +101,24 @@ def _oscillates(support: Support, flow: Propagator, average: Array) -> bool | No
             if distance < _VISIBLE:
                 return False
             if wait * slowest > 100 and abs(distance - previous) < TOLERANCE * distance:
-                return True
+                return _persists(support, state - average)
             wait *= 3
     except RhoError:
         return None
 
 
-def _graph(source: Array, target: Array, size: int) -> Sparse:
-    return sparse.csr_array((np.ones(len(source)), (source, target)), shape=(size, size))
-
-
-def _reached(graph: Sparse, starts: Array) -> Array:
-    return np.isfinite(dijkstra(graph, indices=np.unique(starts), unweighted=True, min_only=True))
+def _persists(support: Support, gap: Array) -> bool | None:
+    """True if a distance that has stopped shrinking can be proved to last. It might only decay very slowly."""
+    can_jump = np.isin(support.operators.block, support.operators.block[support.operators.source])
+    if np.linalg.norm(gap[can_jump[support.row] | can_jump[support.column]]) < _VISIBLE * np.linalg.norm(gap):
+        return True
+    return True if len(support) <= MAX_PROVED and has_undamped_oscillation(support) else None
 
 
 def _unconverged(flow: Propagator) -> RhoError:
     return RhoError(
         "limit",
-        f"the long-time state, of dimension {flow.dimension:,}, did not converge: the model relaxes "
-        "too slowly beside its fastest rate; evolve it to a finite time instead",
+        f"the long-time state, of dimension {flow.dimension:,}, did not converge within a bound: the "
+        "model relaxes too slowly beside its fastest rate, or is large and has several stationary "
+        "states; evolve it to a finite time instead",
     )
