@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,8 @@ from rhocalc.exact.statespace.space import StateSpace
 from rhocalc.files import replacing
 from rhocalc.formats import chain_files
 from rhocalc.syntax.program import Program
+from rhocalc.theory.theory import Observable
+lazy from rhocalc.exact.equivalence.quotient import Classes, QuotientChecker
 lazy from rhocalc.exact.symbolic.closed_forms import ClosedForm, closed_forms
 lazy from rhocalc.report.plots import canvas
 lazy from rhocalc.report.plots.reduction_graph import MAX_DRAWN, draw
@@ -44,6 +46,7 @@ class Exploration:
     def __init__(self, program: Program, space: StateSpace, checker: Checker | None = None) -> None:
         self.program = program
         self.space = space
+        self.observables: Sequence[Observable] = program.theory.observables
         self._checker = checker or Checker(space, space.chain)
         self.chain = self._checker.chain
         self.states = self.chain.states
@@ -56,7 +59,7 @@ class Exploration:
         return Exploration(program, StateSpace(program.theory, program.term, max_states, progress))
 
     def __repr__(self) -> str:
-        return f"<Exploration: {self.states:,} states, {self.transitions:,} transitions>"
+        return f"<{type(self).__name__}: {self.states:,} states, {self.transitions:,} transitions>"
 
     def _repr_html_(self) -> str:
         shown = self.table(range(min(_SHOWN, self.states))).to_html()
@@ -71,6 +74,12 @@ class Exploration:
     def solve(self, query: str | Query) -> float | bool:
         """A query's value, to a relative error of 1e-6, or the truth of one such as `P>0.9 [ F done ]`."""
         return self._checker.answer(read_query(self.program, query) if isinstance(query, str) else query)
+
+    def lump(self, observe: Mapping[str, str] | None = None) -> Quotient:
+        """The coarsest quotient that keeps the observables, or these named expressions in their place."""
+        return Quotient(
+            self, self.observables if observe is None else named_observables(self.program, observe)
+        )
 
     def closed_form(self, query: str, symbols: str | Iterable[str]) -> ClosedForm:
         """Answer a query with no time bound as a sympy expression in some params, with where it holds."""
@@ -164,7 +173,7 @@ class Exploration:
         return draw(self.graph(), captions(self.configurations), self._first_states(), ax)
 
     def _write_drn(self, path: Path) -> list[str]:
-        observables = self.program.theory.observables
+        observables = self.observables
         columns = {
             one.name: self._checker.values(one.value) for one in observables if not reads_history(one.value)
         }
@@ -174,6 +183,27 @@ class Exploration:
         if lost := dict.fromkeys(one.family for one in observables if one.name not in columns):
             notes.append(f"{', '.join(lost)}: left out, since some state gives no value")
         return notes
+
+
+class Quotient(Exploration):
+    """A lumped chain. Each state is a class of `whole`, and is shown as the first configuration in it."""
+
+    def __init__(self, whole: Exploration, observables: Sequence[Observable]) -> None:
+        self.whole: Exploration = whole.whole if isinstance(whole, Quotient) else whole
+        classes = Classes(whole.space, [one for one in observables if not reads_history(one.value)])
+        super().__init__(whole.program, whole.space, QuotientChecker(classes, self.whole._checker))
+        self.observables = observables
+        self.classes = classes.of  # by state of the whole chain
+
+    def term_marginal(self, time: float | None = None) -> pd.Series[float]:
+        return self.whole.term_marginal(time)
+
+    def weight_marginal(self, time: float | None = None) -> pd.Series[float]:
+        return self.whole.weight_marginal(time)
+
+
+def named_observables(program: Program, expressions: Mapping[str, str]) -> list[Observable]:
+    return [Observable(name, (), read_condition(program, text)) for name, text in expressions.items()]
 
 
 def chain_suffix(path: str | os.PathLike[str]) -> str:

@@ -12,7 +12,7 @@ lazy import xarray as xr
 lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 
-from rhocalc.api.exploration import Exploration
+from rhocalc.api.exploration import Exploration, named_observables
 from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import indexed
 from rhocalc.errors import RhoError
@@ -26,7 +26,6 @@ from rhocalc.quantum.operators import Array, Sparse
 from rhocalc.quantum.trajectories import sample
 from rhocalc.simulate.run.experiment import Experiment, experiment
 from rhocalc.syntax.program import Program
-from rhocalc.theory.theory import Observable
 lazy from rhocalc.api.dataset import labelled
 lazy from rhocalc.api.netcdf import storable
 lazy from rhocalc.report.plots import quantum_plots
@@ -295,8 +294,7 @@ class QuantumModel:
     def _diagonals(self, observe: Observe) -> Diagonals:
         if observe is None:
             return self._declared
-        named = [Observable(name, (), self.program.read(text)) for name, text in observe.items()]
-        return Diagonals(self._built.space, named)
+        return Diagonals(self._built.space, named_observables(self.program, observe))
 
     def _watched(self, spike: Spikes) -> Array:
         """The operators of some keys."""

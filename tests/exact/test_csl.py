@@ -72,7 +72,7 @@ def test_each_form(stages, query, wanted):
         ("P=? [ F last => ]", "syntax", "=>", "each side"),
         ("R{1}<=1.5 [ F last ]", "limit", "R{1}", "too close"),
         ("P=? [ F R{1}<=1 [ F last ] ]", "limit", "R{1}", "in the configuration"),
-        ("R{sqrt(x - 1)}=? [ I=0 ]", "model", "sqrt", "no finite value"),
+        ("R{sqrt(x - 1) > 0 ? 1 : 2}=? [ I=0 ]", "model", "sqrt", "no finite value"),
         ("S=? [ " + "(" * 200 + "last" + ")" * 200 + " ]", "limit", "(", "100"),
     ],
 )

@@ -14,6 +14,7 @@ def explore(
     file: File,
     params: Params = None,
     max_states: MaxStates = None,
+    lump: Annotated[bool, typer.Option("--lump", help="Merge the states that behave alike.")] = False,
     out: Annotated[
         list[Path] | None,
         typer.Option(
@@ -28,6 +29,7 @@ def explore(
         check_outputs(program.inputs, *[("--out", path, [chain_suffix(path)]) for path in out or ()])
         with stages() as progress:
             chain = Exploration.of(program, max_states, progress)
+            chain = chain.lump() if lump else chain
             notes = [f"in {path}, {note}" for path in out or () for note in chain.export(path)]
     if as_json:
         print_json(

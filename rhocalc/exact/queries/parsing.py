@@ -7,8 +7,15 @@ from rhocalc.calculus.expressions import BUILTINS, Probe
 from rhocalc.calculus.terms import FALSE, TRUE, Term, is_closed
 from rhocalc.calculus.values import as_float, real, wrong
 from rhocalc.errors import Place, RhoError, Source, placed
-from rhocalc.exact.queries.conditions import QUERY, Span, ends_operand, query_error, read_expression, spans_of
-from rhocalc.exact.queries.conditions import placed_in as placed_in
+from rhocalc.exact.queries.conditions import (
+    QUERY,
+    Span,
+    ends_operand,
+    placed_in,
+    query_error,
+    read_expression,
+    spans_of,
+)
 from rhocalc.exact.queries.labelling import readings
 from rhocalc.logic.formulae import Modal
 from rhocalc.syntax.elaboration.scope import CONSTANT

@@ -15,8 +15,7 @@ from rhocalc.exact.statespace.overflow import too_large
 from rhocalc.exact.statespace.replacements import add_replacement
 from rhocalc.exact.statespace.search import Edges, Search
 from rhocalc.exact.statespace.steps import Step
-from rhocalc.exact.statespace.timeless import require_finite as require_finite
-from rhocalc.exact.statespace.timeless import timed
+from rhocalc.exact.statespace.timeless import require_finite, timed
 from rhocalc.exact.statespace.vanishing import Sparse, landings
 from rhocalc.theory.theory import Theory
 

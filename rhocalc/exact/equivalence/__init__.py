@@ -1,0 +1,1 @@
+"""Bisimilarity: lumping a chain, comparing two processes, and explaining how they differ."""
