@@ -3,8 +3,8 @@
     python benchmarks/sbml.py [--quick]
 
 It needs the extra `sbml`. libRoadRunner runs in this Python, or the one that ROADRUNNER_PYTHON names.
-A rate leaves out the time to set a model up. libRoadRunner's events are ours over the same span, which is fair
-once its time average lies within five deviations of ours. --quick only checks that the three agree.
+A rate leaves out the time to set a model up. libRoadRunner's events are ours over the same span, which is
+fair once its time average lies within five deviations of ours. --quick only checks that the three agree.
 """
 
 import json

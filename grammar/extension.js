@@ -1,10 +1,10 @@
 // Starts `rhocalc lsp` for .rho files.
-import { workspace } from "vscode";
-import { LanguageClient } from "vscode-languageclient/node";
+const { workspace } = require("vscode");
+const { LanguageClient } = require("vscode-languageclient/node");
 
 let client;
 
-export async function activate(context) {
+exports.activate = async (context) => {
   const watcher = workspace.createFileSystemWatcher("**/*.rho");
   context.subscriptions.push(watcher);
   client = new LanguageClient(
@@ -16,8 +16,6 @@ export async function activate(context) {
     },
   );
   await client.start();
-}
+};
 
-export function deactivate() {
-  return client?.stop();
-}
+exports.deactivate = () => client?.stop();
