@@ -108,7 +108,7 @@ def _oscillates(support: Support, flow: Propagator, average: Array) -> bool | No
 
 
 def _persists(support: Support, gap: Array) -> bool | None:
-    """True if a distance that has stopped shrinking can be proved to last. It might only decay very slowly."""
+    """True if a distance that has stopped shrinking is proved to last. It may just decay very slowly."""
     can_jump = np.isin(support.operators.block, support.operators.block[support.operators.source])
     if np.linalg.norm(gap[can_jump[support.row] | can_jump[support.column]]) < _VISIBLE * np.linalg.norm(gap):
         return True
