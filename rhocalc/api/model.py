@@ -21,6 +21,7 @@ from rhocalc.syntax.python_values import Converted
 lazy from rhocalc.api.check import Report, check
 lazy from rhocalc.api.dataset import dataset
 lazy from rhocalc.api.display import model_html
+lazy from rhocalc.api.equivalence import Equivalence, compare
 lazy from rhocalc.api.exploration import Exploration
 lazy from rhocalc.api.quantum import QuantumModel
 lazy from rhocalc.api.sweep import completed
@@ -183,6 +184,18 @@ class Model:
     def explore(self, max_states: int | None = None) -> Exploration:
         """The chain over the reachable configurations."""
         return Exploration.of(self.admitted, max_states)
+
+    def equivalent(
+        self,
+        p: str,
+        q: str,
+        *,
+        untimed: bool = False,
+        observe: Mapping[str, str] | None = None,
+        max_states: int | None = None,
+    ) -> Equivalence:
+        """Whether two processes are bisimilar under this theory and, if they are not, a witness."""
+        return compare(self.admitted, p, q, not untimed, observe, max_states)
 
     def quantum(
         self, jumps: Literal["effect", "key"] = "effect", max_states: int | None = None

@@ -18,6 +18,7 @@ COMMANDS = (
     "step",
     "explore",
     "solve",
+    "equiv",
     "quantum",
     "sweep",
     "draw",

@@ -9,12 +9,6 @@ lazy from rich import box
 lazy from rich.table import Table
 lazy from rich.text import Text
 
-from rhocalc.formats.csv_files import cell as cell
-from rhocalc.formats.csv_files import write_rows as write_rows
-from rhocalc.formats.escaping import dot_string as dot_string
-
-EVENT_SUFFIXES = (".csv", ".jsonl", ".ndjson")
-
 
 def figure(value: Any, digits: int = 6) -> str:
     """A number as text. A whole number is written in full, and NaN as a dash."""
