@@ -29,6 +29,7 @@ from rhocalc.theory.theory import Theory
 
 MOST_ROWS = 16
 _LONGEST_TEXT = 200
+_HTML = '<pre style="font-family:monospace; font-size:12px; white-space:pre; overflow-x:auto">{code}</pre>'
 
 
 class KeyRow(NamedTuple):
@@ -66,6 +67,7 @@ class Report:
     keys: tuple[KeyRow, ...] = ()
     redexes: tuple[RedexRow, ...] = ()  # a sample that takes from each key in turn
     redex_kinds: int = 0  # how many rows there would be in all
+    instant: bool = False  # whether an instant step is enabled; `propensity` leaves those out
 
     def as_dict(self) -> dict[str, Any]:
         return {
@@ -80,6 +82,7 @@ class Report:
             "keys": [row._asdict() for row in self.keys],
             "redexes": [row._asdict() for row in self.redexes],
             "redex_kinds": self.redex_kinds,
+            "instant": self.instant,
         }
 
     def __rich__(self) -> RenderableType:
@@ -89,7 +92,7 @@ class Report:
         return "\n".join(line.rstrip() for line in self._recorded().export_text().splitlines())
 
     def _repr_html_(self) -> str:
-        return self._recorded().export_html(inline_styles=True, code_format="<pre>{code}</pre>")
+        return self._recorded().export_html(inline_styles=True, code_format=_HTML)
 
     def _recorded(self) -> Console:
         console = Console(file=io.StringIO(), record=True, width=140, force_jupyter=False)
@@ -117,6 +120,8 @@ class Report:
         finite = {True: "Finite", False: "Not finite", None: "Perhaps infinite"}[self.finite]
         yield line(finite, "bold", f": {self.finite_reason}.")
         yield Text(f"Total propensity at the start: {figure(self.propensity)}.")
+        if self.instant:
+            yield Text("Instant steps fire first. For them, the propensity shown is a weight.")
 
     def _tables(self) -> Iterator[RenderableType]:
         keys = (
@@ -149,7 +154,7 @@ def check(program: Program) -> Report:
         return Report(*verdict, remarks, *finiteness(theory, survey), *start)
 
 
-def _start(theory: Theory, term: Term) -> tuple[float, tuple[KeyRow, ...], tuple[RedexRow, ...], int]:
+def _start(theory: Theory, term: Term) -> tuple[float, tuple[KeyRow, ...], tuple[RedexRow, ...], int, bool]:
     engine = first_engine(theory, term)
     claimed: dict[Key, list[Family]] = {key: [] for key in theory.all_keys}
     for family in chain(engine.families(blocked=False), engine.families(blocked=True)):
@@ -159,7 +164,9 @@ def _start(theory: Theory, term: Term) -> tuple[float, tuple[KeyRow, ...], tuple
             _heading(key),
             _formula(key),
             key.formula.depth() if key.formula else 0,
-            "amplitude " * key.is_amplitude + brief(initial_price(key.price, theory), _LONGEST_TEXT),
+            "amplitude " * key.is_amplitude
+            + "instant " * key.is_instant
+            + brief(initial_price(key.price, theory), _LONGEST_TEXT),
             sum(family.multiplicity for family in own),
             sum(family.propensity for family in own),
         )
@@ -171,8 +178,9 @@ def _start(theory: Theory, term: Term) -> tuple[float, tuple[KeyRow, ...], tuple
     turns = sorted((turn, key, one) for key, own in enumerate(sampled) for turn, one in enumerate(own))
     rows = [_row(engine.inspect(one)) for _, _, one in sorted(turns[:MOST_ROWS], key=itemgetter(1))]
     families = [family for own in claimed.values() for family in own]
-    total = math.fsum(family.propensity for family in families)
-    return total, tuple(keys), tuple(rows), sum(len(family.redexes) for family in families)
+    total = math.fsum(family.propensity for family in families if not family.key.is_instant)
+    instant = any(family.propensity for family in families if family.key.is_instant)
+    return total, tuple(keys), tuple(rows), sum(len(family.redexes) for family in families), instant
 
 
 def _row(found: Inspection) -> RedexRow:

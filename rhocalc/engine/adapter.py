@@ -18,14 +18,16 @@ from rhocalc.calculus.values import as_float, number
 from rhocalc.engine.interface import Address, Engine, Entries, Family, Inspection, Reactant, Shape
 from rhocalc.engine.kernels.machine import AT_MOST, FIRST_KEY, STATE_ARRAYS, Machine
 from rhocalc.engine.kernels.propensity import current
-from rhocalc.engine.kernels.traces import decayed, write_trace
+from rhocalc.engine.kernels.traces import Trace, decayed, write_trace
 from rhocalc.engine.network.breakdown import factors, multiplicity
 from rhocalc.engine.network.network import Configuration, Network
 from rhocalc.engine.network.watching import watch
+from rhocalc.logic.formulae import Formula
 from rhocalc.theory.lattice import denominator_of
 from rhocalc.theory.theory import Theory
 
 _SCALARS = [name for name in Machine.scalars if name != "routine"]  # each machine has its own
+_WRITTEN, _WRITTEN_LOW, _TIME_CONSTANT = map(Trace.fields.index, ("written", "written_low", "time_constant"))
 _SHORT = 64  # a patch keeps an array of this length whole
 
 # Where some entries are: the dict of entries that this holds for, and its size then; their cells, or -1.
@@ -132,15 +134,17 @@ class NetworkEngine:
         self.net.own()
         self.net.schedule(at, self.machine.sequence, process)
 
+    def remove(self, namespace: Formula) -> None:
+        self.add(namespace, self.machine.time)  # a network takes the arrival of a formula to mean this
+
     def families(self, blocked: bool) -> Iterator[Family]:
-        net = self.net
-        indices: Iterable[int] = net.enabled()
-        if blocked:
-            indices = sorted(set(range(len(net.reactions))).difference(indices))
-        for index in indices:
-            if redexes := multiplicity(net, index):
+        net, m = self.net, self.machine
+        every = blocked or net.is_vanishing  # `enabled` then leaves out the reactions that have a rate
+        for index in range(m.reactions) if every else net.enabled():
+            propensity = current(m, index)
+            if blocked == (not propensity) and (redexes := multiplicity(net, index)):
                 reaction = net.reactions[index]
-                yield Family(reaction.key, reaction.indices, (index,), redexes, current(self.machine, index))
+                yield Family(reaction.key, reaction.indices, (index,), redexes, propensity)
 
     def inspect(self, redex: int) -> Inspection:
         net, value = self.net, self.machine.value
@@ -192,7 +196,7 @@ class NetworkEngine:
             if len(was) != len(now) or len(now) <= _SHORT:
                 back.arrays[name], forth.arrays[name] = (None, was), (None, now)
             else:
-                where = differing(was, now)
+                where = _differing(was, now)
                 back.arrays[name], forth.arrays[name] = (where, _bits(was)[where]), (where, _bits(now)[where])
         return back, forth
 
@@ -204,7 +208,7 @@ class NetworkEngine:
             value if len(value) == len(net.initial) else value + net.initial[len(value) :]
             for value in (other.machine.value, self.machine.value)
         )
-        cells, meaning = differing(old, new).tolist(), net.meaning
+        cells, meaning = _differing(old, new).tolist(), net.meaning
         counts = {meaning[c]: (int(old[c]), int(new[c])) for c in cells if net.species.get(meaning[c]) == c}
         # A trace that is written with the value that it was last given changes only its second cell.
         near = [c - 1 if meaning[c] is None and _is_trace(net, c - 1) else c for c in cells]
@@ -213,26 +217,31 @@ class NetworkEngine:
     # ---- Whole tables
 
     def read_all(self, entries: Entries) -> NDArray[np.float64]:
-        cells = self._cells(entries)
-        values: NDArray[np.float64] = np.frombuffer(self.machine.value)[cells]
-        is_trace = self.theory.tables[entries.table].is_trace
-        for row in range(len(cells)) if is_trace else np.flatnonzero(cells < 0):
-            values[row] = self._level((entries.table, *entries.indices[row].tolist()))
-        return values
+        m, cells = self.machine, self._cells(entries)
+        value, known = np.frombuffer(m.value), cells[cells >= 0]
+        levels: NDArray[np.float64] = value[cells]
+        if self.theory.tables[entries.table].is_trace:
+            age = (m.time - value[known + _WRITTEN]) + (m.time_low - value[known + _WRITTEN_LOW])
+            levels[cells >= 0] *= np.exp(-np.maximum(age, 0) / value[known + _TIME_CONSTANT])
+        for row in np.flatnonzero(cells < 0):
+            levels[row] = self._level((entries.table, *entries.indices[row].tolist()))
+        return levels
 
     def write_all(self, entries: Entries, values: NDArray[np.float64]) -> None:
-        net, m, cells = self.net, self.machine, self._cells(entries)
-        if self.theory.tables[entries.table].is_trace or (cells < 0).any():
-            for address, value in zip(entries, values.tolist(), strict=True):
-                self.write(address, value)
-            return
-        if np.frombuffer(m.lattice)[cells].any():
+        net, m = self.net, self.machine
+        if (self._cells(entries) < 0).any():
             net.own()
-            np.frombuffer(m.lattice)[cells] = 0
-        np.frombuffer(m.value)[cells] = values
-        m.settled = m.stales = (
-            0  # the kernel prices every reaction again sooner than Python finds the readers
-        )
+            for address in entries:
+                net.entry(address)
+        if np.frombuffer(m.lattice)[self._cells(entries)].any():
+            net.own()
+            np.frombuffer(m.lattice)[self._cells(entries)] = 0
+        value, cells = np.frombuffer(m.value), self._cells(entries)
+        value[cells] = values
+        if self.theory.tables[entries.table].is_trace:
+            value[cells + _WRITTEN], value[cells + _WRITTEN_LOW] = m.time, m.time_low
+        # The kernel prices every reaction again in less time than Python takes to find the readers.
+        m.settled = m.stales = 0
 
     def _cells(self, entries: Entries) -> NDArray[np.intp]:
         known = self.net.entries
@@ -270,6 +279,6 @@ def _bits(values: array[Any]) -> NDArray[Any]:
     return np.frombuffer(values, f"u{values.itemsize}")
 
 
-def differing(one: array[Any], other: array[Any]) -> NDArray[np.intp]:
+def _differing(one: array[Any], other: array[Any]) -> NDArray[np.intp]:
     unequal: NDArray[np.bool_] = _bits(one) != _bits(other)
     return unequal.nonzero()[0]

@@ -12,7 +12,6 @@ interface decoded, and cells never cross it. `engine.adapter.adapt(run.net)` giv
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 
-from attrs import frozen
 lazy import numpy as np
 lazy from numpy.typing import NDArray
 
@@ -23,6 +22,7 @@ from rhocalc.calculus.receipts import Arm, Receipt
 from rhocalc.calculus.terms import Term
 from rhocalc.engine.kernels.machine import Machine
 from rhocalc.engine.network.network import Configuration
+from rhocalc.logic.formulae import Formula
 from rhocalc.theory.keys import Key
 from rhocalc.theory.theory import Theory
 
@@ -53,13 +53,13 @@ class Shape(NamedTuple):
 
 
 class Family(NamedTuple):
-    """Redexes with one key and the same indices. Either all of them can fire, or none can."""
+    """Redexes with one key and the same indices. Either all of them are blocked, or none is."""
 
     key: Key
     indices: tuple[Term, ...]
     redexes: Sequence[Handle]  # lazy and not empty; those that differ only in the copies taken are one item
     multiplicity: float  # of all of them together
-    propensity: float
+    propensity: float  # at this moment; for an instant key, the weight by which one is drawn
 
 
 class Reactant(NamedTuple):
@@ -94,7 +94,7 @@ class Inspection(NamedTuple):
 
 
 class Engine(Protocol):
-    """Only `write`, `add` and `choose` may change the configuration or the path that a seed takes."""
+    """Only `write`, `add`, `remove` and `choose` may change the configuration or a seed's path."""
 
     @property
     def theory(self) -> Theory: ...
@@ -145,8 +145,14 @@ class Engine(Protocol):
     def add(self, process: Term, at: float) -> None:
         """Start a timer that brings a closed process, as an `after` does."""
 
+    def remove(self, namespace: Formula) -> None:
+        """Discard the messages on some channels, as an `at` does. Call the run's `changed` afterwards."""
+
     def families(self, blocked: bool) -> Iterator[Family]:
-        """The redexes that can fire, or those that cannot, in an order that follows from the path alone."""
+        """The redexes of propensity 0, or all the others, in an order that follows from the path alone.
+
+        That an instant step is enabled does not make other redexes blocked here.
+        """
 
     def inspect(self, redex: Handle) -> Inspection: ...
 
@@ -182,12 +188,12 @@ class Incremental(Protocol):
         """The counts (there, here) that differ and the entries that do, if those are quick to find."""
 
 
-@frozen(eq=False)
 class Entries:
     """Distinct entries of one table. An engine may remember where they are, by this object's identity."""
 
-    table: str
-    indices: NDArray[np.int64]  # a row for each entry
+    def __init__(self, table: str, indices: NDArray[np.int64]) -> None:
+        self.table = table
+        self.indices = indices  # a row for each entry
 
     def __iter__(self) -> Iterator[Address]:
         return ((self.table, *row) for row in self.indices.tolist())

@@ -46,7 +46,8 @@ def test_json_is_one_object():
 
 def test_every_command_answers_in_json():
     script = """redexes;why 1;fire 1;step;run 1;until true;back;undo;history;find w01 == 2;follow;show term
-        show weights;print 1;watch w01;unwatch;add Nil;set w[0, 1] = 1;save s;load s;reset;help;quit"""
+        show weights;print 1;watch w01;unwatch;add Nil;remove net;
+        set w[0, 1] = 1;save s;load s;reset;help;quit"""
     replies = json.loads(step(script.replace(";", "\n"), "--json", "--strict").stdout)["replies"]
     assert {reply["command"].split()[0] for reply in replies if "error" not in reply} == set(COMMANDS)
 

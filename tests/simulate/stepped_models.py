@@ -55,6 +55,11 @@ MODELS = {
         key syn[i] = comm(@[*net, i]) { rate w * (1 + i % 2); cost 1 from b; w := 1 + i / 7; }
         a!!() | for (_ <= a) { b!() } | 9 of @[*net, 50]!()
         | par (i in range(90)) { for (_ <= @[*net, i]) { @[*net, (i + 7) % 90]!() } }""",
+    "spiking": """
+        channel a, b; weight w = 1; trace v decay 2;
+        key k = comm(a) { rate 3 * w; v := v + 0.6; } key spike = comm(b) { instant v > 1; v := 0; }
+        default { rate 0; }
+        a!!() | for (_ <= a) { Nil } | b!() | for (_ <= b) { after 0.3 { b!() } }""",
     "worldly": """
         channel a, out, x; param g = random_graph(5, 2, 1); weight w = 1; weight seen[n] = 0;
         key k[n] = comm(a, n) { rate w; seen[[n, "é\\n"]] := seen[[n, "é\\n"]] + 1 / 3; } default { rate 1; }

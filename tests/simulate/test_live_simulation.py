@@ -135,3 +135,26 @@ def test_only_spikes_are_marked_as_spikes():
     data = rhocalc.load("membrane").run(50, rng=1, events=True)
     assert data.event_spike.values.sum() == data.attrs["fired(evoke)"] < data.sizes["event"]
     assert rhocalc.parse(PAIR).run(steps=5, rng=1, events=True).event_spike.values.all()
+
+
+def test_written_traces_make_neurons_cross_their_threshold():
+    stepper = live("""channel n; trace v[i] decay 1; key spike[i] = comm(@[*n, i]) { instant v[i] > -1; }
+        default { rate 0; } par (i in range(3)) { for (_ <= @[*n, i]) { Nil } }""")
+    stepper.table("v", range(3)).write(-np.exp([3, 1, 2])), stepper.record("spike")
+    stepper.feed("@[*n, i]!()", 0, i=range(3))
+    times, indices = stepper.advance(5).recorded["spike"]
+    assert times == pytest.approx([1, 2, 3]) and indices.ravel().tolist() == [1, 2, 0]
+
+
+def test_a_drawn_weight_has_one_value_whenever_it_is_read(tmp_path):
+    text = """channel a; weight w[n] = uniform(1, 2); key k[n] = comm(a, n) { rate w[n]; } default { rate 0; }
+              a!(0) | for (@n <= a) { a!(n + 1000) }"""
+    stepper, resumed = live(text, 1, undo=True), live(text, 2)
+    indices = 1000 * np.arange(1500)
+    early = stepper.table("w", indices).read()
+    assert stats.kstest(early, stats.uniform(1, 1).cdf).pvalue > 0.01
+    stepper.save(tmp_path / "drawn.json"), resumed.load(tmp_path / "drawn.json")
+    for one in (stepper, resumed):
+        assert one.step(1200).weights == {} and one.redexes()[0].rate == early[1200]
+        assert one.table("w", indices).read().tolist() == early.tolist()
+    assert rhocalc.parse(text).check().redexes[0].rate >= 1

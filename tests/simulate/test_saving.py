@@ -22,7 +22,25 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("states")
 
 
-@pytest.mark.parametrize("name", MODELS)
+def test_a_state_with_rates_that_move_is_resumed_whole(folder):
+    one, other = model("spiking").start(1), model("spiking").start(2)
+    one.step(37), one.save(folder / "moving.json"), other.load(folder / "moving.json")
+    assert (other.time, other.value("v"), other.term.as_dict()) == (
+        one.time,
+        one.value("v"),
+        one.term.as_dict(),
+    )
+
+
+def test_the_clock_is_saved_more_finely_than_a_float(folder):
+    text = """channel a; key k = leak(a) { instant; } default { rate 0; }
+              at 1e17 { add after 1 { a!() } | after 3 { a!() }; } Nil"""
+    one, other = rhocalc.parse(text).start(1), rhocalc.parse(text).start(1)
+    one.step(1), one.save(folder / "late.json"), other.load(folder / "late.json")
+    assert json.loads(fingerprint(other, folder))["remainders"] == [1, 0, [], [3]]
+
+
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "spiking"])  # its wait is drawn afresh
 @pytest.mark.parametrize("pause", [0, 1, 37, 600])
 def test_a_resumed_run_equals_an_unbroken_one(name, pause, folder):
     first, second = model(name), rhocalc.parse(MODELS[name])
@@ -135,6 +153,15 @@ def test_a_changed_param_takes_effect_or_is_refused(text, why, folder):
         assert second.value("w" if "weight" in text else "count(a) - 1") == 5
 
 
+def test_a_recursive_def_is_saved_folded_and_may_not_differ(folder):
+    text = "channel a, b; def Gene() = { for (_ <- a) { b!() | a!() | Gene() } } Gene() | a!()"
+    stepper, resumed = (rhocalc.parse(text).start(seed) for seed in range(2))
+    stepper.step(2), stepper.save(path := folder / "gene.json"), resumed.load(path), resumed.step(3)
+    assert resumed.value("count(b)") == 5
+    with pytest.raises(RhoError, match="the def Gene differs"):
+        load(path, rhocalc.parse(text.replace("b!()", "b!(1)")).program)
+
+
 def test_a_name_made_in_a_run_may_index_a_saved_entry(folder):
     program = rhocalc.parse("channel fresh_0; weight w[n] = 1; trace x[n] decay 1; Nil").program
     rhocalc.Model(program).start(0).save(path := folder / "minted.json")
@@ -209,6 +236,8 @@ def test_a_file_of_version_1_opens(params):
         ("version", 2, "format version 2"),
         ("format", "other", "not a saved state"),
         ("generator", [0, 0, 0, 0], "all zeros"),
+        ("remainders", [0.5, 0, [], []], "too large"),
+        ("remainders", [0, 0, [0], []], "wrong number"),
         ("time", -1, '"time" is malformed'),
         ("next_event", 0, "due in the past"),
         ("species", [[-1, "net!()"]], '"species" is malformed'),

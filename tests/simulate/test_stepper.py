@@ -114,7 +114,7 @@ def test_each_factor_of_a_redex():
     """).start(0)
     found = {redex.key: redex for redex in stepper.redexes()}
     assert [redex.number for redex in stepper.redexes()] == [1, 2, 3, 4, 5, 6]
-    assert found["ka"][6:] == (3, 6, 0.25, True, 4.5, 0.75, "")
+    assert found["ka"][6:] == (3, 6, 0.25, True, 4.5, 0.75, "", False)
     assert (found["drip"].receipt, found["drip"].messages) == ("", ("e!()",))
     reasons = {key: redex.blocked for key, redex in found.items() if redex.number > 2}
     assert reasons == {"kb": "funding", "kc": "capacity", "kd": "geometry", "default": "rate"}
@@ -345,3 +345,70 @@ def test_two_private_names_never_print_alike():
     redexes = list(stepper.redexes())
     assert len({redex.messages for redex in redexes}) == len({redex.label for redex in redexes}) == 3
     assert all(redex.messages == (f"a!({redex.indices[0]})",) for redex in redexes)
+
+
+def test_deadlock_is_a_condition():
+    stepper = rhocalc.parse(PAIR, budget=3).start(0)
+    assert stepper.value("deadlock") is False
+    route = stepper.find("deadlock")
+    assert stepper.follow(route).events == 3 and stepper.value("deadlock") is True
+    stepper.reset()
+    change = stepper.until("deadlock")
+    assert (change.stop, change.events) == ("condition", 3)
+    assert rhocalc.parse("observe deadlock = 7; Nil").start(0).value("deadlock") == 7
+
+
+def test_remove_discards_the_messages_of_a_namespace():
+    stepper = rhocalc.parse(PAIR).start(0)
+    stepper.add("@[*net, 1, 0]!(1) | @[*net, 1, 5]!!() | new x in { @[*net, 1, 0]!(*x) | x!() }")
+    stepper.remove("@[*net, 1, _]")
+    assert stepper.value("[count(@[*net, 1, _]), count(@[*net, 0, _]), propensity(syn)]") == [0, 2, 2]
+    assert stepper.value("count(_)") == 2 + 9 + 1
+    stepper.back()
+    assert stepper.value("count(@[*net, 1, _])") == 3
+
+
+CHOICE = """channel a, b, c, d;
+key slow = comm(c) { rate 5; } key left = comm(a) { instant 1; } key right = comm(b) { instant 3; }
+key never = comm(d) { instant count(c) > 1; } default { rate 0; }
+c!() | for (_ <- c) { Nil } | a!() | b!() | select { _ <- a => { Nil }  _ <- b => { Nil } }
+| d!() | for (_ <- d) { Nil }
+"""
+
+
+def test_instant_steps_come_first_and_take_no_time():
+    stepper = rhocalc.parse(CHOICE).start(0)
+    rows = [(r.key, r.instant, r.propensity, r.probability, r.blocked) for r in stepper.redexes()]
+    assert rows == [
+        ("left", True, 1, 0.25, ""),
+        ("right", True, 3, 0.75, ""),
+        ("slow", False, 5, 0, "priority"),
+        ("never", True, 0, 0, "rate"),
+    ]
+    assert "no time passes" in repr(stepper.redexes()) and "not enabled" in repr(stepper.why(4))
+    assert stepper.value("deadlock") is False
+    with pytest.raises(RhoError, match="an instant step must fire first"):
+        stepper.fire(3)
+    assert (stepper.fire(1).time, stepper.redexes()[0].key, stepper.redexes()[0].probability) == (
+        0,
+        "slow",
+        1,
+    )
+    stepper.back()
+    assert len(stepper.redexes(blocked=False)) == 2
+    report = rhocalc.parse(CHOICE).check()
+    assert (report.instant, report.propensity, report.keys[2].initial) == (True, 5, "instant 3")
+
+
+def test_a_rate_that_moves_is_shown_at_its_present_value():
+    text = "channel a; trace x decay 1; default { rate 1e-9 * x; } a!() | for (_ <- a) { Nil }"
+    stepper = rhocalc.parse(text).start(0)
+    stepper.set("x", 2), stepper.advance(1)
+    assert stepper.redexes()[0].propensity == pytest.approx(2e-9 / math.e, abs=0)
+
+
+def test_until_tests_its_condition_once_the_instant_steps_are_over():
+    text = "channel a, b; key k = comm(b) { instant; } default { rate 1; } a!() | for (_ <- a) { 5 of b!() }"
+    stepper = rhocalc.parse(text + " | for (_ <= b) { Nil }").start(0)
+    change = stepper.until("count(a) == 0")
+    assert (change.stop, change.events, stepper.value("count(b)")) == ("condition", 6, 0)

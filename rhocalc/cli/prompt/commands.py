@@ -11,7 +11,7 @@ from rhocalc.calculus.values import as_float, whole, wrong
 from rhocalc.errors import RhoError, suggestion
 from rhocalc.files import protect_inputs
 from rhocalc.simulate.stepper.display import Answer, Shown, Table, figure
-from rhocalc.simulate.stepper.search import Route
+from rhocalc.simulate.stepper.route import Route
 from rhocalc.simulate.stepper.stepper import Stepper
 from rhocalc.syntax.python_values import to_python
 
@@ -93,7 +93,7 @@ class Commands:
 
     @_command("back [N]", "(.+)?")
     def back(self, steps: str | None) -> Shown:
-        """Undo N events; by default one. An add, a set or a load counts as one."""
+        """Undo N events; by default one. A move with no event, such as add, counts as one."""
         return self.stepper.back(self._whole(steps or "1", "a number of steps"))
 
     @_command("undo")
@@ -154,6 +154,11 @@ class Commands:
     def add(self, process: str) -> Shown:
         """Put a process beside the term."""
         return self.stepper.add(process)
+
+    @_command("remove NAMESPACE", "(.+)")
+    def remove(self, namespace: str) -> Shown:
+        """Discard the messages on some channels, as in remove @[*net, _, 3]."""
+        return self.stepper.remove(namespace)
 
     @_command("set WEIGHT = EXPR", r"([\w']+(?:\[.*?\])?)\s*:?=(?!=)\s*(.+)")
     def set(self, entry: str, expression: str) -> Shown:

@@ -114,7 +114,8 @@ def between(before: Engine, after: Engine) -> tuple[Counts, Counts, Levels, Leve
     levels: dict[bool, Levels] = {False: {}, True: {}}
     for address in addresses:
         pair = level(before, address), level(after, address)
-        levels[after.theory.tables[address[0]].is_trace][indexed(address[0], address[1:])] = pair
+        if any(pair):  # a trace may be set to 0 when it is 0
+            levels[after.theory.tables[address[0]].is_trace][indexed(address[0], address[1:])] = pair
     tokens = {species for species in counts if _is_token(after.theory, species)}
     term = {species: pair for species, pair in counts.items() if species not in tokens}
     supply = {species: pair for species, pair in counts.items() if species in tokens}

@@ -11,7 +11,7 @@ from rhocalc.engine.interface import Engine, Inspection, Shape
 from rhocalc.engine.network.tables import is_private
 from rhocalc.engine.readings import value_of
 from rhocalc.simulate.stepper.display import Answer, Table, figure, plural
-from rhocalc.simulate.stepper.listing import REASONS, Numbering
+from rhocalc.simulate.stepper.listing import Numbering
 
 
 def explain(numbering: Numbering, number: int) -> Answer:
@@ -32,7 +32,10 @@ def explain(numbering: Numbering, number: int) -> Answer:
     ]:
         rows.append(("bindings", ", ".join(bindings)))
     rows.append(
-        ("rate", figure(redex.rate) + (", the mean over its groups" if wide else _rate(engine, shape)))
+        (
+            "instant" if key.is_instant else "rate",
+            figure(redex.rate) + (", the mean over its groups" if wide else _rate(engine, shape)),
+        )
     )
     rows.append(("multiplicity", f"{figure(redex.multiplicity)}, from {_occurrences(found, wide)}"))
     factors = [redex.rate, redex.multiplicity]
@@ -47,9 +50,14 @@ def explain(numbering: Numbering, number: int) -> Answer:
         if reasons or not passes:
             rows.append((gate, "; ".join([str(int(passes)), *reasons])))
             factors.append(int(passes))
-    rows.append(("propensity", f"{' × '.join(map(figure, factors))} = {figure(redex.propensity)}"))
+    rows.append(
+        (
+            "weight" if key.is_instant else "propensity",
+            f"{' × '.join(map(figure, factors))} = {figure(redex.propensity)}",
+        )
+    )
     share = f"{figure(redex.propensity)} / {figure(numbering.total)} = {redex.probability:.4g}"
-    rows.append(("probability", f"0 ({REASONS[redex.blocked]})" if redex.blocked else share))
+    rows.append(("probability", f"0 ({redex.reason})" if redex.blocked else share))
     return Answer(Table("lw", (), rows), redex=redex._asdict(), why=dict(rows))
 
 

@@ -16,7 +16,13 @@ from rhocalc.simulate.stepper.private_names import PrivateNames
 from rhocalc.syntax.python_values import to_python
 
 _LONGEST = 100_000  # characters of a receipt or a message
-REASONS = {"funding": "unfunded", "geometry": "geometry 0", "rate": "rate 0", "capacity": "at capacity"}
+_REASONS = {
+    "funding": "unfunded",
+    "geometry": "geometry 0",
+    "rate": "rate 0",
+    "capacity": "at capacity",
+    "priority": "instants first",
+}
 
 
 class Redex(NamedTuple):
@@ -34,11 +40,24 @@ class Redex(NamedTuple):
     funded: bool
     propensity: float
     probability: float
-    blocked: str  # funding, geometry, rate or capacity, or empty if it can fire
+    blocked: str  # funding, geometry, rate, capacity or priority, or empty if it can fire
+    instant: bool  # if so, `rate` and `propensity` are weights, by which one instant step is drawn
+
+    @property
+    def reason(self) -> str:
+        """`blocked`, as a table words it."""
+        return "not enabled" if self.instant and self.blocked == "rate" else _REASONS[self.blocked]
 
     @property
     def text(self) -> str:
         return " | ".join(filter(None, (*self.messages, self.receipt)))
+
+
+def _in_order(engine: Engine) -> Iterator[Family]:
+    enabled = engine.families(blocked=False)
+    if any(key.is_instant for key in engine.theory.all_keys):
+        enabled = iter(sorted(enabled, key=lambda family: not family.key.is_instant))
+    return chain(enabled, engine.families(blocked=True))
 
 
 class Numbering:
@@ -47,7 +66,7 @@ class Numbering:
     def __init__(self, engine: Engine, declared: Iterable[str]) -> None:
         self.engine = engine.copy()
         self.named = PrivateNames(declared, self.engine.counts)
-        self._unseen = chain(self.engine.families(blocked=False), self.engine.families(blocked=True))
+        self._unseen = _in_order(self.engine)
         self._families: list[Family] = []
         self._firsts = [1]  # the number of each family's first redex, and the one after the last
 
@@ -63,8 +82,17 @@ class Numbering:
         return list(zip(self._firsts, self._families, strict=False))
 
     @cached_property
+    def is_vanishing(self) -> bool:
+        """Whether an instant step is enabled. Then no time passes, and no redex with a rate can fire."""
+        self._reach(1)
+        return any(first.key.is_instant and first.propensity for first in self._families[:1])
+
+    def can_fire(self, family: Family) -> bool:
+        return bool(family.propensity) and family.key.is_instant == self.is_vanishing
+
+    @cached_property
     def total(self) -> float:
-        return math.fsum(family.propensity for _, family in self.families)
+        return math.fsum(family.propensity for _, family in self.families if self.can_fire(family))
 
     def locate(self, number: int) -> tuple[Family, Handle]:
         self._reach(number)
@@ -80,7 +108,7 @@ class Numbering:
 
     def redex(self, number: int) -> Redex:
         found = self.inspect(number)
-        shape = found.shape
+        shape, can_fire = found.shape, self.can_fire(self.locate(number)[0])
         indices, messages, group = self.named((shape.indices, shape.messages, shape.group or ()))
         return Redex(
             number,
@@ -94,8 +122,9 @@ class Numbering:
             found.geometry,
             found.funded,
             found.propensity,
-            found.propensity and found.propensity / self.total,
-            found.blocked,
+            found.propensity / self.total if can_fire else 0.0,
+            found.blocked or ("" if can_fire else "priority"),
+            shape.key.is_instant,
         )
 
 
@@ -107,7 +136,7 @@ class Redexes(Shown, Sequence[Redex]):
         self._spans = [
             range(first, first + len(one.redexes))
             for first, one in numbering.families
-            if blocked in (None, not one.propensity)
+            if blocked in (None, not numbering.can_fire(one))
             and (key is None or one.key.comes_under(key, one.indices))
         ]
         self._starts = [0, *accumulate(map(len, self._spans))]
@@ -134,16 +163,17 @@ class Redexes(Shown, Sequence[Redex]):
                 str(one.number),
                 shortened(one.label, 24),
                 shortened(one.text, 90),
-                *map(figure, (one.rate, one.multiplicity, one.geometry)),
+                "instant " * one.instant + figure(one.rate),
+                *map(figure, (one.multiplicity, one.geometry)),
                 "yes" if one.funded else "no",
                 figure(one.propensity),
-                REASONS[one.blocked] if one.blocked else f"{one.probability:.4g}",
+                one.reason if one.blocked else f"{one.probability:.4g}",
             )
             for one in map(self.__getitem__, self._shown)
         ]
         families = [family for _, family in self._numbering.families]
         everything = sum(len(family.redexes) for family in families)
-        can_fire = sum(len(family.redexes) for family in families if family.propensity)
+        can_fire = sum(len(family.redexes) for family in families if self._numbering.can_fire(family))
         yield (
             Table("rlwrrrrrr", header, rows, wraps_source=True)
             if rows
@@ -152,8 +182,10 @@ class Redexes(Shown, Sequence[Redex]):
             else "no redexes"
         )
         counts = f"{can_fire:,} can fire, {everything - can_fire:,} blocked"
-        yield "; ".join([*self._footer, counts, f"total propensity {figure(self._numbering.total)}"])
+        total = "no time passes; total weight" if self._numbering.is_vanishing else "total propensity"
+        yield "; ".join([*self._footer, counts, f"{total} {figure(self._numbering.total)}"])
 
     def as_dict(self) -> dict[str, Any]:
         rows = [self[position]._asdict() for position in self._shown]
-        return {"redexes": rows, "matching": len(self), "propensity": self._numbering.total}
+        total, instant = self._numbering.total, self._numbering.is_vanishing
+        return {"redexes": rows, "matching": len(self), "propensity": total, "instant": instant}

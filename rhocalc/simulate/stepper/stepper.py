@@ -1,8 +1,9 @@
 """One run of a model, moved by hand, with exact undo."""
 
 import math
-from collections.abc import Iterator
-from functools import lru_cache, partial
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cached_property, lru_cache, partial
 from numbers import Integral, Real
 from typing import Any
 
@@ -17,6 +18,7 @@ from rhocalc.calculus.values import as_float
 from rhocalc.engine.interface import Engine, Handle
 from rhocalc.engine.readings import require_counted, satisfies
 from rhocalc.errors import RhoError
+from rhocalc.exact.statespace.steps import Step
 from rhocalc.files import FilePath
 from rhocalc.simulate.recording.events import KeyEvents
 from rhocalc.simulate.stepper import views
@@ -26,12 +28,14 @@ from rhocalc.simulate.stepper.display import Answer, Block, Shown, figure, plura
 from rhocalc.simulate.stepper.explanation import explain
 from rhocalc.simulate.stepper.listing import Redex, Redexes
 from rhocalc.simulate.stepper.moves import Moves
+from rhocalc.simulate.stepper.route import STATES, Route
 from rhocalc.simulate.stepper.run_until import seek
-from rhocalc.simulate.stepper.search import STATES, Hop, Route, search
 from rhocalc.simulate.storage import saved_states
 from rhocalc.syntax.elaboration.scope import PROCESS
 from rhocalc.syntax.program import Program
 from rhocalc.syntax.python_values import from_python, to_python
+lazy from rhocalc.exact.queries.conditions import read_condition, with_observables
+lazy from rhocalc.exact.shortest_path import shortest_path
 
 
 class Stepper(Shown):
@@ -73,7 +77,7 @@ class Stepper(Shown):
         return to_python(self.exact_value(expression))
 
     def exact_value(self, expression: str) -> Term:
-        return self._moves.value(self.program.read(expression))
+        return self._moves.value(self._read(expression))
 
     def redexes(self, key: str | None = None, *, blocked: bool | None = None, page: int = 1) -> Redexes:
         """`key` is as in `syn` or `syn[0, _]`. A filter leaves each redex its number."""
@@ -85,12 +89,15 @@ class Stepper(Shown):
     def why(self, redex: int | Redex) -> Answer:
         return explain(self._moves.numbering, self._number(redex))
 
-    def find(self, condition: str, states: int = STATES) -> Route:
+    def find(
+        self, condition: str, states: int = STATES, progress: Callable[..., None] | None = None
+    ) -> Route:
         """A shortest sequence of firings from here to a condition, among that many configurations."""
-        goal = self.program.read(condition)
+        goal, most = read_condition(self.program, condition), _whole(states, "the bound", 1)
         require_counted(self._engine, goal)
         with limits.nesting():
-            return search(self._engine, goal, _whole(states, "the bound", 1))
+            found = shortest_path(self.program.theory, self._engine.configuration(), goal, most, progress)
+        return Route(condition, *found)
 
     def history(self, page: int | None = None) -> Answer:
         """The moves so far; by default their last page."""
@@ -98,7 +105,7 @@ class Stepper(Shown):
 
     def watch(self, expression: str) -> Term | None:
         """Have every later change report this value."""
-        term = self.program.read(expression)
+        term = self._read(expression)
         value = self._moves.attempt(term)
         if any(p.kind == "fired" and p.args and p not in self._engine.probes for p in probes(term)):
             with self._moves.moving():
@@ -127,8 +134,10 @@ class Stepper(Shown):
         """Fire one redex, at a time or after a random wait. A wide threshold draws its group."""
         number = self._number(redex)
         family, handle = self._moves.numbering.locate(number)
-        if not family.propensity:
+        if not self._moves.numbering.can_fire(family):
             reason = self._moves.numbering.redex(number).blocked
+            if reason == "priority":
+                raise RhoError("model", f"redex {number} has a rate, and an instant step must fire first")
             raise RhoError(
                 "model", f"redex {number} is blocked by its {reason}; `why {number}` has the details"
             )
@@ -149,7 +158,7 @@ class Stepper(Shown):
 
     def until(self, condition: str, steps: int = limits.DEFAULT_STEPS) -> Change:
         """Run until a condition holds, or for that many events. It is tested after each event and arrival."""
-        goal, most = self.program.read(condition), _whole(steps, "the bound", 0)
+        goal, most = self._read(condition), _whole(steps, "the bound", 0)
         with self._moves.moving():
             if satisfies(self._engine, goal):
                 return self._moves.finish("", "condition")
@@ -165,16 +174,9 @@ class Stepper(Shown):
         self._moves.require_undo()
         before, changes = self._run.snapshot(), []
         try:
-            for hop in route.firings:
-                engine = self._engine.copy()
-                families = (f for f in engine.families(False) if indexed(f.key.name, f.indices) == hop.key)
-                alike = (handle for family in families for handle in family.redexes)
-                handle = next((one for one in alike if Hop.of(engine.inspect(one)) == hop), None)
-                if handle is None:
-                    why = "the term has moved on, or it is one group of a wide threshold"
-                    raise RhoError("model", f"{hop.key} cannot be fired as it was found: {why}")
-                changes.append(self._fire(handle, hop.key, None))
-            if not satisfies(self._engine, route.condition):
+            for step in route.firings:
+                changes.append(self._fire(self._redex_of(step), step.key, None))
+            if not self._holds(route.condition):
                 raise RhoError("model", "the sequence no longer reaches the condition; search again")
         except BaseException:
             self.back(len(changes))
@@ -195,6 +197,15 @@ class Stepper(Shown):
         with self._moves.moving(frequent=True):
             self._engine.add(term, self.time)
             return self._moves.intervened(f"add {process}")
+
+    def remove(self, namespace: str) -> Change:
+        """Discard every message on the channels of a namespace, such as `@[*net, _, 3]`."""
+        counted = self.program.read(f"count({namespace})")
+        if type(counted) is not Probe or not is_closed(counted.args[0]):
+            raise RhoError("model", f"{namespace} is not a namespace, as in a or @[*net, _, 3]")
+        with self._moves.moving(frequent=True):
+            self._engine.remove(counted.args[0])
+            return self._moves.intervened(f"remove {namespace}")
 
     def set(self, entry: str, value: Any) -> Change:
         """Write a weight or a trace. The value is a number, or an expression as text."""
@@ -257,6 +268,31 @@ class Stepper(Shown):
     @property
     def _engine(self) -> Engine:
         return self._run.engine
+
+    @cached_property
+    def _with_deadlock(self) -> Program:
+        """`deadlock` is written in terms of propensities here, since the kernel can follow those."""
+        total = ", ".join(f"propensity({key.name})" for key in self.program.theory.all_keys)
+        return with_observables(self.program, {"deadlock": self.program.read(f"sum([{total}]) == 0")})
+
+    def _read(self, expression: str) -> Term:
+        return (self._with_deadlock if "deadlock" in expression else self.program).read(expression)
+
+    def _holds(self, condition: str) -> bool:
+        """Whether a condition of `find` holds already. Only a search can tell, if it has modalities."""
+        return self.find(condition, 1).firings == []
+
+    def _redex_of(self, step: Step) -> Handle:
+        numbering = self._moves.numbering
+        for _, family in numbering.families:
+            if numbering.can_fire(family) and indexed(family.key.name, family.indices) == step.key:
+                for handle in family.redexes:
+                    found = numbering.engine.inspect(handle)
+                    species = [one.species for one in found.reactants for _ in range(one.taken)]
+                    if (found.shape.text(10_000), Counter(species)) == (step.redex, Counter(step.species)):
+                        return handle
+        why = "the term has moved on, or it is one group of a wide threshold"
+        raise RhoError("model", f"{step.key} cannot be fired as it was found: {why}")
 
     def _read_process(self, text: str, *bindings: tuple[str, int]) -> Term:
         ranges = ", ".join(f"{name} in [{value}]" for name, value in bindings)

@@ -13,9 +13,10 @@ from rhocalc.calculus.printing import channel_text, shortened
 from rhocalc.calculus.processes import After, New, Par, Send, parts
 from rhocalc.calculus.receipts import Receipt
 from rhocalc.calculus.terms import Name, Term, is_dynamic, minted
+from rhocalc.engine.kernels.clock import low_part
 from rhocalc.engine.kernels.machine import FIRST_SCALE
 from rhocalc.engine.kernels.timers import AT_SPACING, FIRST_AT
-from rhocalc.engine.network.network import Configuration
+from rhocalc.engine.network.network import Configuration, Remainders
 from rhocalc.engine.network.species import inside, prints
 from rhocalc.engine.network.tables import LARGEST_LATTICE, Address, is_private
 from rhocalc.errors import RhoError
@@ -72,9 +73,12 @@ _LAYOUT: dict[str, Any] = {
     "scheduled": _COUNT,
     "interventions": (_time, _COUNT),
     "fired": {str: _COUNT},
+    "remainders": (_real, _real, [_real], [_real]),
+    "weight_seed": (_whole(0, 2**64 - 1),) * 2,
     "collection": (_whole(1, 2**53), _COUNT, _COUNT),
 }
-_OPTIONAL: dict[str, Any] = {"scale": None, "defs": {}}  # with what a file of an earlier release means
+# Fields that earlier releases did not write, with what their absence means.
+_OPTIONAL: dict[str, Any] = {"scale": None, "defs": {}, "remainders": None, "weight_seed": [0, 0]}
 
 
 def save(path: FilePath, program: Program, checkpoint: Checkpoint) -> None:
@@ -139,19 +143,19 @@ def _encoded(program: Program, checkpoint: Checkpoint) -> dict[str, Any]:
     interventions = program.theory.interventions
     done = interventions[: len(interventions) - sum(type(t[2]) is Intervention for t in saved.timers)]
     horizon = max([saved.time, *(event.time for event in done[-1:])])
+    delayed = sorted((due, n, write(what)) for due, n, what in saved.timers if type(what) is not Intervention)
+    is_drawn, lows = math.isfinite(checkpoint.due), saved.remainders
     return {
         **_identity(program, names)[0].fingerprint._asdict(),
         "time": saved.time,
         "events": checkpoint.events,
-        "next_event": checkpoint.due if math.isfinite(checkpoint.due) else None,
+        "next_event": checkpoint.due if is_drawn else None,
         "generator": saved.random,
         "scale": round(math.log2(saved.scale)),
         "species": [(count, write(term)) for term, count in saved.species],
         "weights": entries(saved.weights),
         "traces": entries(saved.traces),
-        "delayed": sorted(
-            (due, n, write(what)) for due, n, what in saved.timers if type(what) is not Intervention
-        ),
+        "delayed": delayed,
         "scheduled": saved.sequence,
         "interventions": (horizon, sum(event.time == horizon for event in done)),
         "fired": {write(Probe("fired", k, ()) if type(k) is str else k): n for k, n in saved.fired.items()},
@@ -159,8 +163,19 @@ def _encoded(program: Program, checkpoint: Checkpoint) -> dict[str, Any]:
             word: name.uri or int(name.text.removeprefix("fresh_")) for word, name in names.undeclared.items()
         },
         "minted": saved.minted,
+        "remainders": [
+            _low(lows.time, saved.time),
+            lows.due if is_drawn else 0.0,
+            [_low(lows.traces.get(address), time) for address, (_, time) in saved.traces.items()],
+            [_low(lows.timers.get(order), due) for due, order, _ in delayed],
+        ],
+        "weight_seed": saved.weight_seed,
         "collection": checkpoint.collection,
     }
+
+
+def _low(known: float | None, time: float) -> float:
+    return low_part(time) if known is None else known
 
 
 def _damaged(path: FilePath, why: str) -> RhoError:
@@ -220,10 +235,11 @@ class _Decoder:
         _require(all(time is None or time >= now for time in coming), "something is due in the past")
         _require(all(row[3] <= now for row in fields["traces"]), "a trace was written in the future")
         _require(any(fields["generator"]), "the generator is all zeros")
+        traces = self._entries(fields["traces"], is_trace=True)
         return Configuration(
             species=species,
             weights=self._entries(fields["weights"], is_trace=False),
-            traces=self._entries(fields["traces"], is_trace=True),
+            traces=traces,
             timers=timers + self._pending(*fields["interventions"]),
             sequence=fields["scheduled"],
             minted=fields["minted"],
@@ -231,6 +247,8 @@ class _Decoder:
             time=now,
             random=tuple(fields["generator"]),
             scale=FIRST_SCALE if fields["scale"] is None else 2.0 ** fields["scale"],
+            remainders=_remainders(fields, list(traces)) if fields["remainders"] else Remainders(),
+            weight_seed=tuple(fields["weight_seed"]),
         )
 
     def _species(self, text: str) -> Term:
@@ -264,6 +282,22 @@ class _Decoder:
         first = sum(event.time < horizon for event in events)
         first += min(done, sum(event.time == horizon for event in events))
         return [(events[n].time, FIRST_AT + n * AT_SPACING, events[n]) for n in range(first, len(events))]
+
+
+def _remainders(fields: dict[str, Any], traces: list[Address]) -> Remainders:
+    now, due, written, delayed = fields["remainders"]
+    advice = "; delete that field if you edit the times, the traces or what is delayed"
+    fits = len(written) == len(traces) == len(fields["traces"]) and len(delayed) == len(fields["delayed"])
+    _require(fits, f'"remainders" has the wrong number of items{advice}')
+    due = 0.0 if fields["next_event"] is None else due
+    times = [fields["time"], fields["next_event"] or 0]
+    times += [row[3] for row in fields["traces"]] + [row[0] for row in fields["delayed"]]
+    pairs = zip(times, [now, due, *written, *delayed], strict=True)
+    _require(all(abs(low) <= math.ulp(time) for time, low in pairs), f'"remainders" are too large{advice}')
+    orders = [order for _, order, _ in fields["delayed"]]
+    return Remainders(
+        now, due, dict(zip(traces, written, strict=True)), dict(zip(orders, delayed, strict=True))
+    )
 
 
 def _check_capacities(path: FilePath, theory: Theory, saved: Configuration) -> None:
