@@ -185,7 +185,7 @@ class Incremental(Protocol):
         """What turns this engine into an earlier copy and what does the reverse, if those are small."""
 
     def differences(self, other: Self) -> tuple[dict[Term, tuple[int, int]], Iterable[Address]] | None:
-        """The counts (there, here) that differ and the entries that do, if those are quick to find."""
+        """The counts (there, here) that differ and the entries that may, if those are quick to find."""
 
 
 class Entries:

@@ -113,9 +113,10 @@ def between(before: Engine, after: Engine) -> tuple[Counts, Counts, Levels, Leve
     counts, addresses = found or _differences(before, after)
     levels: dict[bool, Levels] = {False: {}, True: {}}
     for address in addresses:
-        pair = level(before, address), level(after, address)
-        if any(pair):  # a trace may be set to 0 when it is 0
-            levels[after.theory.tables[address[0]].is_trace][indexed(address[0], address[1:])] = pair
+        old, new = level(before, address), level(after, address)
+        is_trace = after.theory.tables[address[0]].is_trace
+        if old != new or (is_trace and new):  # a trace that was written is listed even at the same value
+            levels[is_trace][indexed(address[0], address[1:])] = old, new
     tokens = {species for species in counts if _is_token(after.theory, species)}
     term = {species: pair for species, pair in counts.items() if species not in tokens}
     supply = {species: pair for species, pair in counts.items() if species in tokens}
@@ -126,8 +127,8 @@ def _differences(before: Engine, after: Engine) -> tuple[Counts, Iterable[Addres
     old, new = before.configuration(), after.configuration()
     had, has = dict(old.species), dict(new.species)
     counts = {s: (had.get(s, 0), has.get(s, 0)) for s in had | has if had.get(s, 0) != has.get(s, 0)}
-    weights = [a for a in old.weights | new.weights if level(before, a) != level(after, a)]
-    return counts, weights + [a for a in old.traces | new.traces if old.traces.get(a) != new.traces.get(a)]
+    traces = [a for a in old.traces | new.traces if old.traces.get(a) != new.traces.get(a)]
+    return counts, [*(old.weights | new.weights), *traces]
 
 
 def _is_token(theory: Theory, species: Term) -> bool:
