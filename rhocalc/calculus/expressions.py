@@ -191,24 +191,17 @@ class Let(Expression):
     def reduce(self, env: Env) -> Term:
         budget, values = env[READY], [substitute(arg, env) for arg in self.args]
         budget.spend(10)
-        if STATE in self.free and takes_draws((self.body, *values)):
-            return self._with_draws(values, env)
-        # The arms of a neuron tend to use one macro in turn, and may as well share its result.
+        # The arms of a neuron tend to use one macro in turn. They share its result, unless it is random.
         call, last = (self.body, STATE in env, values), budget.last_call
-        if last is None or last[0][0] is not self.body or last[0] != call:
+        if (
+            last is None
+            or last[0][0] is not self.body
+            or last[0] != call
+            or (STATE in env and takes_draws(self.body))
+        ):
             result = substitute(self.body, env | dict(zip(self.variables, values, strict=True)))
             last = budget.last_call = call, result
         return last[1]
-
-    def _with_draws(self, values: list[Term], env: Env) -> Term:
-        """An argument is drawn once however often the body uses it, as in `[body for x in [argument]][0]`."""
-        given = dict(zip(self.variables, values, strict=True))
-        names = {variable: Var(variable.text) for variable, value in given.items() if takes_draws(value)}
-        body = substitute(self.body, env | given | names)
-        if not names:
-            return body
-        sources = tuple([Op("list", (given[variable],)) for variable in names])
-        return Op("index", (Loop("list", Ranges(tuple(names.values()), sources), body), 0))
 
 
 class Case(NamedTuple):

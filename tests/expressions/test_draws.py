@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from rhocalc.calculus.expressions import If, Let, Op, Probe, drawn
-from rhocalc.calculus.terms import STATE, Var, evaluate
+from rhocalc.calculus.terms import STATE, evaluate
 from rhocalc.calculus.values import Undefined
 from rhocalc.native.random import seed
 
@@ -53,11 +53,7 @@ def test_bad_parameters_are_undefined(name, args, generator):
         drawn(Probe("draw", name, args), generator)
 
 
-def test_a_macro_draws_an_argument_once_and_its_own_draws_at_each_use(generator):
-    x, draw = Var("x"), Probe("draw", "uniform", (0, 1))
-    twice = evaluate(Let((x,), (draw,), Op("list", (x, x))))
-    pairs = sample(twice, generator, 5)
-    assert all(first == second for first, second in pairs) and len(set(pairs)) == 5
-    fresh = Let((), (), draw)
+def test_a_macro_draws_afresh_at_each_use(generator):
+    fresh = Let((), (), Probe("draw", "uniform", (0, 1)))
     ((first, second),) = sample(Op("list", (fresh, fresh)), generator, 1)
     assert first != second

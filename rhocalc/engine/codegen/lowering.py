@@ -13,7 +13,7 @@ from attrs import Factory, define
 
 from rhocalc.calculus.expressions import If, Op, suspended
 from rhocalc.calculus.printing import brief
-from rhocalc.calculus.terms import FALSE, READY, TRUE, Budget, Node, Term, Var, free_in, is_dynamic
+from rhocalc.calculus.terms import FALSE, READY, TRUE, Budget, Compound, Node, Term, Var, free_in, is_dynamic
 from rhocalc.errors import RhoError
 
 type OperandKind = Literal["constant", "cell", "loop", "arrival"]
@@ -44,6 +44,8 @@ class Block:
     condition: Term = TRUE
     operands: dict[Operand, int] = Factory(dict)
     writes: list[Write] = Factory(list)
+    # Constants that the code may never reach. One that has no value is a negative operand, and not an error.
+    optional: set[Operand] = Factory(set)
     masked: bool = False  # it runs over a threshold's binds, so passes are skipped unless they were picked
     runs: bool = False  # passes over consecutive cells are merged into one, for the vector units
     free: frozenset[Node] = frozenset()
@@ -72,6 +74,8 @@ class Writer:
         self.in_update = in_update
         self.block = self.top = Block()
         self.guard: Term = TRUE
+        self.conditional = False  # whether it depends on the configuration that the present line is reached
+        self.reports_faults = True
         self.lines: list[str] = []
         self._names = 0
         self._id = 0
@@ -91,12 +95,23 @@ class Writer:
     @contextmanager
     def branch(self, head: str, condition: Term = TRUE, taken: bool = True) -> Iterator[None]:
         """Indent lines under `head`. A static `condition` also guards the operands that they read."""
-        outer, start = self.guard, len(self.lines)
+        outer, was_conditional, start = self.guard, self.conditional, len(self.lines)
+        self.conditional |= is_dynamic(condition)
         if not (is_dynamic(condition) or (taken and condition is TRUE)):
             self.guard = prepared(If(outer, condition if taken else Op("not", (condition,)), FALSE))
         yield
         self.lines[start:] = [head, *_indented(self.lines[start:] or ["pass"])]
-        self.guard = outer
+        self.guard, self.conditional = outer, was_conditional
+
+    def constant(self, term: Term) -> str:
+        """The value of a static term. If it has none, the code leaves its operand in `m.fault`."""
+        cell, term = self.operand("constant", term), prepared(term)
+        if not (self.conditional and isinstance(term, Compound)):
+            return f"v[{cell}]"
+        self.block.optional.add(Operand("constant", term, self.guard))
+        if self.reports_faults:
+            self.lines += [f"if {cell} < 0:", f"    m.fault, bad = {cell}, 1"]
+        return f"(v[{cell}] if {cell} >= 0 else math.nan)"
 
     @contextmanager
     def loop(self, variable: Var, source: Term, condition: Term = TRUE) -> Iterator[None]:

@@ -8,13 +8,14 @@ import math
 from collections.abc import Callable, Iterator
 from functools import reduce
 
-from rhocalc.calculus.expressions import If, Let, Loop, Op, Probe, suspended
+from rhocalc.calculus.expressions import Case, If, Let, Loop, Match, Op, Probe, suspended
 from rhocalc.calculus.operators import OPERATORS
-from rhocalc.calculus.terms import READY, STATE, TRUE, Budget, Env, Term, Var, is_dynamic
+from rhocalc.calculus.terms import READY, STATE, TRUE, Budget, Env, Term, Var, is_dynamic, takes_draws
 from rhocalc.engine.codegen.lowering import Writer, prepared, refusal
 from rhocalc.engine.kernels.traces import decayed, time_range, trace_range
 from rhocalc.expressions import intervals
 from rhocalc.expressions.row import TRUTH, Monotone, Operator
+from rhocalc.logic.formulae import Capture
 from rhocalc.theory.lattice import slack_of
 from rhocalc.theory.rates import comprehension, is_op, moves
 
@@ -32,7 +33,7 @@ class Points:
 
     def number(self, term: Term) -> str:
         if not (is_dynamic(term) or self.reads_group(term)):
-            return f"v[{self.writer.operand('constant', term)}]"
+            return self.writer.constant(term)
         match term:
             case Var():
                 return self.locals[term]
@@ -42,6 +43,8 @@ class Points:
                 return self.choice(term)
             case Let():
                 return self.number(prepared(term))
+            case Match(cases=(Case(Capture(variable=variable), _, body),)):
+                return self.number(suspended(body, {variable: self._named(term.subject), READY: Budget()}))
             case Op() if term.name in _LENGTHS:
                 return self._length(term.args[0])
             case Op() if term.name in _INDEXINGS:
@@ -195,16 +198,6 @@ class Points:
     ) -> None:
         if not variables:
             visit(body) if condition is TRUE else self.filtered(condition, length, lambda: visit(body))
-        elif is_dynamic(sources[0]) and self.writer.in_update:
-
-            def named(item: Term) -> None:
-                env: Env = {variables[0]: self._local(item), READY: Budget()}
-                rest = tuple([suspended(source, env) for source in sources[1:]])
-                self._comprehension(
-                    variables[1:], rest, suspended(condition, env), suspended(body, env), visit, length
-                )
-
-            self._items(sources[0], named, length)
         else:
             early = len(variables) == 1 and not is_dynamic(condition)
             with self.writer.loop(variables[0], sources[0], condition if early else TRUE):
@@ -212,11 +205,11 @@ class Points:
                     variables[1:], sources[1:], TRUE if early else condition, body, visit, length
                 )
 
-    def _local(self, value: Term) -> Term:
-        """A variable that holds a value, so that a draw in it is taken only once."""
-        if not is_dynamic(value):
+    def _named(self, value: Term) -> Term:
+        """What replaces a variable for this value. A draw is kept in a local, so that it is taken once."""
+        if not takes_draws(value):
             return value
-        variable = Var("item")
+        variable = Var("drawn")
         variable.free |= {STATE}
         self.definitions[variable], self.locals[variable] = value, self.writer.temporary(self.number(value))
         return variable
@@ -230,6 +223,7 @@ class Bounds(Points):
 
     def __init__(self, writer: Writer, inexact: set[str]) -> None:
         super().__init__(writer, inexact, {})
+        writer.reports_faults = False  # a branch that bounds take in may never be taken
         self._points = Points(writer, inexact, {})
         self._sure: list[str] = []  # for each enclosing filter, whether it holds throughout the window
 

@@ -106,6 +106,7 @@ class Machine(Struct):
     first_reader: Ints  # for each cell, the head of a list in `reader`
     reader: Ints  # (reaction, next), or minus the operand offset of a `Gate` in place of the reaction
     routine: int
+    fault: int  # the negative operand that the routine last reached, which stands for an error, or 0
     most_timers: int  # that one effect starts
 
     # The propensities, and the tree of their sums in quanta.

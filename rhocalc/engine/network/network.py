@@ -236,7 +236,10 @@ class Network(Tables):
         settle(self.machine)
 
     def _bad_rate(self, index: int) -> RhoError:
+        self.machine.fault = 0
         m, reaction, rate = self.machine, self.reactions[index], factors(self, index).rate
+        if fault := self.reached_fault(f"the rate of {label(reaction)} at time {m.time:.6g}"):
+            return fault.at(reaction.key.place)
         what = "too large for a float, with its number of redexes"
         if math.isnan(rate):
             what = "undefined (not finite)"

@@ -104,7 +104,7 @@ class Binder:
 
     def entry(self, block: Block, env: Env) -> Bound:
         bound = Bound()
-        numbers = [self._operand(operand, env, bound) for operand in block.operands]
+        numbers = [self._operand(block, operand, env, bound) for operand in block.operands]
         for write in block.writes:
             self._written(write, numbers[write.operand], env, bound)
         bound.offset = self.net.operands(numbers)
@@ -123,12 +123,14 @@ class Binder:
     def _column(self, block: Block, operand: Operand, passes: list[Env], bound: Bound) -> list[int]:
         if operand.kind != "loop":
             own = passes if block.varies(operand) or operand.kind == "arrival" else passes[:1]
-            return [self._operand(operand, env, bound) for env in own] * (len(passes) // max(1, len(own)))
+            return [self._operand(block, operand, env, bound) for env in own] * (
+                len(passes) // max(1, len(own))
+            )
         column, unfolded = [], 0  # inner loops that were not already known
         before = passes[0][READY].spent if passes else 0
         for env in passes:
             known = len(self.net.loops)
-            column.append(self._operand(operand, env, bound))
+            column.append(self._operand(block, operand, env, bound))
             if len(self.net.loops) > known and (unfolded := unfolded + 1) == SAMPLE:
                 env[READY].foresee(before, len(passes))
         return column
@@ -147,7 +149,16 @@ class Binder:
         if write.table in self.net.routine.priced and not self.net.theory.tables[write.table].is_trace:
             bound.repricing.append(cell)
 
-    def _operand(self, operand: Operand, env: Env, bound: Bound) -> int:
+    def _operand(self, block: Block, operand: Operand, env: Env, bound: Bound) -> int:
+        try:
+            return self._value(operand, env, bound)
+        except RhoError as error:
+            if error.kind != "model" or operand not in block.optional:
+                raise
+            self.net.deferred.append(error)
+            return -len(self.net.deferred)
+
+    def _value(self, operand: Operand, env: Env, bound: Bound) -> int:
         kind, term, guard = operand
         if guard is not TRUE and not boolean(substitute(guard, env)):
             return UNUSED

@@ -97,6 +97,7 @@ class Tables:
         self.arrival_of: dict[Occurrences, int] = {}  # by its parts in order, since the last are dropped
         self.loops: dict[tuple[Any, ...], Any] = {}  # operands that reactions share
         self.faults: dict[int, RhoError] = {}  # raised if the reaction ever has a redex
+        self.deferred: list[RhoError] = []  # the nth is raised if the routine reaches the operand -n
         self.gates: dict[int, tuple[Step, ...]] = {}  # those that come of a reaction's products
         self.lines: dict[tuple[bool, int], tuple[str, ...]] = {}  # what an arrival or a reaction prints
         self.linked: dict[
@@ -171,6 +172,11 @@ class Tables:
         if value not in self.constants:
             self.constants[value] = self.cell(value)
         return self.constants[value]
+
+    def reached_fault(self, context: str) -> RhoError | None:
+        """The error that made a rate or an update undefined, if a constant such as `fail("why")` did."""
+        operand, self.machine.fault = self.machine.fault, 0
+        return self.deferred[-1 - operand].during_run(context) if operand else None
 
     def occupancy(self, channel: Term) -> int:
         """The tally of messages on a channel that a capacity bounds or a key counts."""

@@ -245,5 +245,7 @@ class Run:
             name, place = label(net.reactions[s.last]), net.reactions[s.last].key.place
         if status == TOO_MANY:
             return RhoError("limit", f"{name} takes a count past the limit of {limits.COUNT:,} {when}", place)
+        if fault := net.reached_fault(f"the update of {name} {when}"):
+            return fault.at(place)
         problem = "meets a value that is undefined or not finite"
         return RhoError("runtime", f"the update of {name} {problem} {when}", place)
