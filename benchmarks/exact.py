@@ -1,9 +1,10 @@
 """Exact analysis beside Storm's sparse engine, on each model and its twin in the PRISM language.
 
-    python benchmarks/exact.py [ring] [tandem] [plastic] [scale]
+    python benchmarks/exact.py [ring] [tandem] [plastic] [lumping] [scale] [--quick]
 
 Each side runs in a process of its own, so that its peak memory is its own. Times start from the source text
-and leave out imports and compilation. Storm keeps its default precision, 1e-6, as we do.
+and leave out imports and compilation. Storm keeps its default precision, 1e-6, as we do. Lumping is timed
+from a chain that is already built, beside each of Storm's two bisimulations. `--quick` uses small models.
 """
 
 import json
@@ -94,6 +95,43 @@ def plastic(n=7, spikes=5):
     return Twins(text, prism(variables, moves, "w0>2"), "w[0] > 1", 2)
 
 
+def switches(n=20):
+    """Switches of four speeds that are only counted. Twenty have 2^20 states, and lump to 6^4."""
+    moves = [(f"x{i}=0", 1 + i % 4, f"(x{i}'=1)") for i in range(n)]
+    moves += [(f"x{i}=1", 1, f"(x{i}'=0)") for i in range(n)]
+    asked = " + ".join(f"x{i}" for i in range(n)) + f" > {n // 2}"
+    text = f"""
+        channel on, off;
+        key flip[i] = comm(@[*off, i]) {{ rate 1 + i % 4; }}
+        default {{ rate 1; }}
+        observe asked = count(@[*on, _]) > {n // 2};
+        par (i in range({n})) {{
+          @[*off, i]!() | for (_ <= @[*off, i]) {{ @[*on, i]!() }} | for (_ <= @[*on, i]) {{ @[*off, i]!() }}
+        }}
+    """
+    return Twins(text, prism([f"x{i} : [0..1];" for i in range(n)], moves, asked), "asked", 1)
+
+
+def our_lumping(twins):
+    import rhocalc
+
+    chain = rhocalc.parse(twins.rho).explore()
+    yield chain.states, chain.transitions
+    yield chain.lump().states
+
+
+def storm_lumping(twins):
+    """Its weak bisimulation is our relation. The strong one also compares the rates within a class."""
+    import stormpy
+    from stormpy.transformations import BisimulationType, perform_bisimulation
+
+    model = storm_model(twins)
+    yield model.nr_states, model.nr_transitions
+    asked = stormpy.parse_properties('P=? [ F[1, 1] "asked" ]')
+    for kind in (BisimulationType.STRONG, BisimulationType.WEAK):
+        yield perform_bisimulation(model, asked, bisimulation_type=kind).nr_states
+
+
 def ours(twins):
     import rhocalc
 
@@ -103,27 +141,35 @@ def ours(twins):
     yield chain.solve(f"S=? [ {twins.asked} ]")
 
 
-def storm(twins):
-    """The transient query is F[t, t], since Storm's R=? [ I=t ] can give the value at 2t."""
+def storm_model(twins):
     import stormpy
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "twin.prism")
         path.write_text(twins.prism)
-        model = stormpy.build_model(stormpy.parse_prism_program(path))
+        return stormpy.build_model(stormpy.parse_prism_program(path))
+
+
+def storm(twins):
+    """The transient query is F[t, t], since Storm's R=? [ I=t ] can give the value at 2t."""
+    import stormpy
+
+    model = storm_model(twins)
     yield model.nr_states, model.nr_transitions
     for query in (f'P=? [ F[{twins.horizon}, {twins.horizon}] "asked" ]', 'S=? [ "asked" ]'):
         result = stormpy.model_checking(model, stormpy.parse_properties(query)[0], only_initial_states=True)
         yield result.get_value(model.initial_states[0])
 
 
-SHAPES = {"ring": (ring, 8), "tandem": (tandem, 40), "plastic": (plastic, 5)}  # with a size to warm up on
+# Each with a size to warm up on.
+SHAPES = {"ring": (ring, 8), "tandem": (tandem, 40), "plastic": (plastic, 5), "lumping": (switches, 12)}
 
 
 def measure(side, name, *size):
     """In the child: a small model first, which loads and compiles what the large one needs."""
     shape, small = SHAPES[name]
-    stages = {"ours": ours, "storm": storm}[side]
+    mine, theirs = (our_lumping, storm_lumping) if name == "lumping" else (ours, storm)
+    stages = mine if side == "ours" else theirs
     if side == "ours":
         from rhocalc.engine.codegen import routine
 
@@ -146,12 +192,32 @@ def apart(*arguments, patience=PATIENCE):
     return [json.loads(line) for line in output.splitlines() if line.startswith(b"[")]
 
 
-def compare(name):
-    apart("ours", name)  # compile first, so that the compiler's memory does not count
-    mine, theirs = apart("ours", name), apart("storm", name)
+def both_sides(name, quick):
+    small = str(SHAPES[name][1])
+    apart("ours", name, small)  # compile first, so that the compiler's memory does not count
+    mine, theirs = (
+        apart(side, name, *[small] * quick, patience=PATIENCE * (5 if name == "lumping" else 1))
+        for side in ("ours", "storm")
+    )
     if mine[0][1] != theirs[0][1]:
         raise SystemExit(f"{name}: the twins differ in size: {mine[0][1]} and {theirs[0][1]}")
     print("\n{}: {:,} states, {:,} transitions".format(name, *mine[0][1]))
+    return mine, theirs
+
+
+def lumping(name, quick):
+    (_, (seconds, classes, memory)), (_, *theirs) = both_sides(name, quick)
+    print(f"{'rhocalc':14}{seconds:>8.2f} s{classes:>9,} classes{memory:>7.0f} MB")
+    for kind, (taken, found, held) in zip(("strong", "weak"), theirs, strict=False):
+        print(
+            f"{'Storm, ' + kind:14}{taken:>8.2f} s{found:>9,} classes{held:>7.0f} MB{taken / seconds:>7.1f}x"
+        )
+        if kind == "weak" and found != classes:
+            raise SystemExit("the quotients differ in size")
+
+
+def compare(name, quick):
+    mine, theirs = both_sides(name, quick)
     print(f"{'':12}{'rhocalc':>10}{'Storm':>10}{'ratio':>8}  answers")
     for n, (stage, (seconds, answer, _)) in enumerate(
         zip(("build", "transient", "long run"), mine, strict=True)
@@ -180,8 +246,9 @@ def main():
     if sys.argv[1:2] == ["--child"]:
         measure(*sys.argv[2:])
         return
-    for name in sys.argv[1:] or [*SHAPES, "scale"]:
-        scale() if name == "scale" else compare(name)
+    quick, names = "--quick" in sys.argv, [name for name in sys.argv[1:] if name != "--quick"]
+    for name in names or [*SHAPES, *["scale"] * (not quick)]:
+        scale() if name == "scale" else (lumping if name == "lumping" else compare)(name, quick)
 
 
 if __name__ == "__main__":

@@ -46,7 +46,7 @@ class Equivalence:
         relation = "Markovian bisimilarity" if self.timed else "weak barbed bisimilarity"
         lines = [
             f"congruent   {'yes' if self.congruent else 'no'}",
-            f"equivalent  {'yes' if self else 'no'}, by {relation}",
+            f"equivalent  {'yes' if self else 'no'} ({relation})",
             "states      {:,} and {:,}".format(*self.states),
         ]
         return "\n".join([*lines, "", self.witness] if self.witness else lines)
@@ -102,4 +102,4 @@ def _witness(found: Difference) -> Iterator[str]:
             yield from (f"{name} fires", *lines, f"  and then shows {seen}")
         elif seen:
             yield f"{name} stays at its start, and shows {seen}"
-    yield f"There {found.reason}." if any(found.seen) else f"{found.reason}."
+    yield f"{found.reason}."

@@ -100,7 +100,7 @@ def test_verdicts_and_witnesses_on_random_models(seed):
             changes = [((rates if timed else quiet @ rates)[end] * ~same[end]).sum() for end in ends]
             if timed:
                 assert found.witness.endswith(
-                    "at rate {:g}, and Q at rate {:g}.".format(*np.divide(changes, 10))
+                    "is {:g} for P, and {:g} for Q.".format(*np.divide(changes, 10))
                 )
             else:
                 assert bool(changes[0]) != bool(changes[1])
@@ -123,14 +123,14 @@ CLOCKS = rhocalc.parse("""
     [
         ("Two(*clock, 0.1, done!(), 0.2, done!())", "Wait(0.3, done!())", None),
         ("Two(*clock, 1e30, done!(), 1, done!())", "Wait(1e30, done!())", "past 16 digits"),
-        ("Wait(1, done!())", "Wait(1 + 1e-14, done!())", "rate 1.00000000000001"),
+        ("Wait(1, done!())", "Wait(1 + 1e-14, done!())", "and 1.00000000000001 for Q"),
         ("Two(*clock, sqrt(2), done!(), sqrt(8), done!())", "Wait(sqrt(18), done!())", None),
-        ("Wait(1, done!(1))", "Wait(1, done!(2))", "done!(1) at rate 1, and Q at rate 0"),
+        ("Wait(1, done!(1))", "Wait(1, done!(2))", "done!(1) is 1 for P, and 0 for Q"),
         ("done!()", "Wait(1, done!())", "look different"),
         ("new x in { done!(*x) | x!() }", "new y in { done!(*y) }", None),
         ("Wait(3, Two(*pick, 1, done!(), 2, Nil))", "Two(*clock, 1, done!(), 2, Nil)", None),
         ("Two(*pick, 1, done!(), 2, Nil)", "Two(*pick, 2, done!(), 4, Nil)", None),
-        ("Two(*pick, 1, done!(), 3, Nil)", "done!()", "with probability 0."),
+        ("Two(*pick, 1, done!(), 3, Nil)", "done!()", "probability of starting with"),
     ],
 )
 def test_rates_are_compared_exactly(left, right, verdict):

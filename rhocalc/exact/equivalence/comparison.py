@@ -50,7 +50,7 @@ def difference(
         return None
     paths = [0], [1]
     if joint.looks_differ(paths):
-        reason = "they look different"
+        reason = "So they look different"
     else:
         reason = _race(joint, joined, partition, paths) if timed else _game(joint, partition, paths)
     ends = paths[0][-1], paths[1][-1]
@@ -123,14 +123,10 @@ def _race(joint: _JointGraph, rates: Rates, partition: Partition, paths: tuple[l
         paths[1 - gap.faster].extend([answer] if answer != slower else [])
     seen = joint.seen(gap.target, pair[gap.faster])
     digits = next((n for n in (7, 17) if f"{gap.totals[0]:.{n}g}" != f"{gap.totals[1]:.{n}g}"), None)
-    verb, measure = (
-        ("starts by showing", "with probability") if pair[0] < _STARTS else ("goes on to show", "at rate")
-    )
+    what = "The probability of starting with" if pair[0] < _STARTS else "From there, the rate of moving to"
     if digits is None:
-        return (
-            f"each {verb} {seen} {measure} {gap.totals[0]:.7g}, but not exactly: they differ past 16 digits"
-        )
-    return f"P {verb} {seen} {measure} {gap.totals[0]:.{digits}g}, and Q {measure} {gap.totals[1]:.{digits}g}"
+        return f"{what} {seen} is about {gap.totals[0]:.7g} for both, but they differ past 16 digits"
+    return f"{what} {seen} is {gap.totals[0]:.{digits}g} for P, and {gap.totals[1]:.{digits}g} for Q"
 
 
 class _Gap(NamedTuple):
@@ -181,10 +177,10 @@ def _game(joint: _JointGraph, partition: Partition, paths: tuple[list[int], list
         answers = [node for node in moves[1 - side] if joint.appearance[node] == joint.appearance[target]]
         if not answers:
             seen = joint.seen(target, pair[side])
-            verb = "can start by showing" if pair[0] < _STARTS else "can next show"
-            return (
-                f"{SIDES[side]} {verb} {seen}, and {SIDES[1 - side]} cannot, whatever silent steps it takes"
-            )
+            if pair[0] < _STARTS:
+                return f"{SIDES[side]} can start with {seen}, and {SIDES[1 - side]} cannot"
+            cannot = f"{SIDES[1 - side]} cannot, whatever silent steps it takes"
+            return f"From there, {SIDES[side]} can next show {seen}, and {cannot}"
         answer = max(answers, key=lambda node: partition.parting(target, node))
         for mover, node in ((side, target), (1 - side, answer)):
             way = []

@@ -1,4 +1,4 @@
-"""What to say when a search passes a limit: which part of the configuration keeps growing."""
+"""The error for a search that passes a limit, which names the part that keeps growing."""
 
 from collections.abc import Iterator
 
@@ -43,7 +43,11 @@ def _growing(found: Configurations) -> Iterator[tuple[float, str]]:
             )
             span = f"from {min(levels | before):.6g} to {max(levels | before):.6g}"
             yield len(levels | before), f"the weight {name} keeps taking new values ({span}); {remedy}"
-        elif not p.is_weight[cell] and max(levels) > max(1, *before) and not _is_capped(net, cell):
+        elif (
+            not p.is_weight[cell]
+            and max(levels) > max(1, *before)
+            and not _is_near_capacity(net, cell, max(levels))
+        ):
             what = f"copies of {brief(net.meaning[cell], 60)} keep piling up ({int(max(levels)):,} so far)"
             yield (
                 len(levels | before),
@@ -55,9 +59,9 @@ def _growing(found: Configurations) -> Iterator[tuple[float, str]]:
         yield len(fresh), f"{what}; put a ceiling on the values that are sent, or a `capacity` on the channel"
 
 
-def _is_capped(net: Tables, cell: int) -> bool:
+def _is_near_capacity(net: Tables, cell: int, count: float) -> bool:
     species = net.meaning[cell]
-    return type(species) is Send and net.theory.capacity(species.channel)[0] < np.inf
+    return type(species) is Send and net.theory.capacity(species.channel)[0] <= 4 * count
 
 
 def _levels(found: Configurations, start: int, end: int) -> dict[int, set[float]]:
