@@ -9,7 +9,7 @@ import math
 from rhocalc.engine.kernels.machine import Machine
 from rhocalc.native.kernel import inline, kernel
 
-_TIE = 2.0**-84  # times that agree this closely, relative to their size, differ only by rounding
+TIE = 2.0**-84  # times that agree this closely, relative to their size, differ only by rounding
 _LONGEST_DECIMAL = 1e12  # as a whole number
 _SIMPLE = 2.0**50  # a fraction is simple if its numerator times its denominator is below this
 
@@ -36,7 +36,7 @@ def delayed(time: float, low: float, delay: float) -> tuple[float, float]:
 @inline
 def precedes(time: float, low: float, other: float, other_low: float) -> bool:
     """Whether one time comes before another, by more than rounding."""
-    return (other - time) + (other_low - low) > _TIE * time or (other == math.inf and time < other)
+    return (other - time) + (other_low - low) > TIE * time or (other == math.inf and time < other)
 
 
 @kernel
@@ -48,7 +48,7 @@ def is_past(m: Machine, time: float, low: float, point: float) -> bool:
     """
     if time != point or m.time != point:
         return time > point
-    return abs(m.time_low - low_part(point)) <= _TIE * point and precedes(point, m.time_low, time, low)
+    return abs(m.time_low - low_part(point)) <= TIE * point and precedes(point, m.time_low, time, low)
 
 
 @inline

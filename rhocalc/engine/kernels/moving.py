@@ -14,6 +14,7 @@ from rhocalc.engine.kernels.clock import later, low_part
 from rhocalc.engine.kernels.factors import through
 from rhocalc.engine.kernels.instants import is_instant
 from rhocalc.engine.kernels.machine import ROOT, TIMES, Machine
+from rhocalc.engine.kernels.timers import is_due
 from rhocalc.engine.kernels.traces import END_OF_TIME
 from rhocalc.engine.kernels.windows import WINDOW_SIZE, Window, set_window_end
 from rhocalc.native.kernel import inline, kernel
@@ -34,6 +35,9 @@ def bound(m: Machine, reaction: int, present: float, is_renewal: bool) -> float:
     window = Window(m.window, WINDOW_SIZE * reaction)
     window.renewals = window.renewals + 1 if is_renewal else 0.0
     redexes, at = _before_rate(m, reaction)
+    if not 0 <= present < math.inf and is_due(m):
+        set_window_end(m, reaction, m.time, m.time_low)  # traces start at 0, and an `at` may yet set them
+        return 0.0
     if redexes == 0 or not 0 <= present < math.inf:
         set_window_end(m, reaction, math.inf, 0.0)
         return present

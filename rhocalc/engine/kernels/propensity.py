@@ -128,7 +128,8 @@ def refresh_escaped(m: Machine) -> None:
     """Recompute the reactions that read a trace which was written outside its guard."""
     while m.escaped != 0:
         cell = m.escaped
-        m.escaped = int(Trace(m.value, cell).next_escaped)
+        trace = Trace(m.value, cell)
+        m.escaped, trace.next_escaped = int(trace.next_escaped), 0.0
         _update_readers(m, cell)
 
 

@@ -1,6 +1,6 @@
 """Kernels: the heap of pending `after`s and `at`s, by time and then by the order of scheduling."""
 
-from rhocalc.engine.kernels.clock import delayed, low_part, precedes
+from rhocalc.engine.kernels.clock import TIE, delayed, low_part, precedes
 from rhocalc.engine.kernels.machine import Machine
 from rhocalc.native.kernel import inline, kernel
 from rhocalc.native.struct import Floats, Record
@@ -8,7 +8,6 @@ from rhocalc.native.struct import Floats, Record
 # An `at` goes before any `after` of its time, and what it adds goes before the next `at`.
 FIRST_AT = -(2**52)
 AT_SPACING = 2**26
-_APART = 1 + 2.0**-50  # floats that differ by this factor are in order whatever their low parts
 
 
 class Timer(Record):
@@ -23,12 +22,10 @@ TIMER_SIZE = len(Timer.fields)
 
 @inline
 def _is_sooner(heap: Floats, position: int, due: float, low: float, order: float) -> int:
+    """No branch could be predicted here, so there is none."""
     timer = Timer(heap, TIMER_SIZE * position)
-    if max(timer.due, due) > _APART * min(timer.due, due):
-        return int(timer.due < due)
-    if precedes(timer.due, timer.due_low, due, low):
-        return 1
-    return int(timer.order < order and not precedes(due, low, timer.due, timer.due_low))
+    gap, tie = (due - timer.due) + (low - timer.due_low), TIE * min(due, timer.due)
+    return int(gap > tie) | (int(gap >= -tie) & int(timer.order < order))
 
 
 @inline
@@ -65,6 +62,19 @@ def schedule(m: Machine, due: float, arrival: int) -> None:
 def schedule_after(m: Machine, delay: float, arrival: int) -> None:
     due, low = delayed(m.time, m.time_low, delay)
     schedule_exactly(m, due, low, arrival)
+
+
+@inline
+def is_due(m: Machine) -> bool:
+    """Whether a timer is due at this very moment."""
+    timer = Timer(m.timer, 0)
+    return m.timers != 0 and not precedes(m.time, m.time_low, timer.due, timer.due_low)
+
+
+def is_inside_at(m: Machine) -> bool:
+    """Whether an `at` block has begun, and something that it adds or removes is still to come."""
+    order = int(Timer(m.timer, 0).order) if m.timers else 0
+    return order < 0 and order % AT_SPACING != 0
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""A propensity taken apart, for people: rate x geometry x multiplicity x funding x capacity."""
+"""Splits a propensity into rate, geometry, multiplicity, funding and capacity, for display."""
 
 import math
 from collections.abc import Iterator

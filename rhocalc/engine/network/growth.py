@@ -1,4 +1,4 @@
-"""Growing the network: each new species brings its reactions."""
+"""Adds to the network the reactions of each new species."""
 
 from collections import Counter
 from collections.abc import Collection

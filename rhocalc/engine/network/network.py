@@ -1,4 +1,4 @@
-"""The reaction network of a model, in one configuration."""
+"""The reaction network of a model, in one configuration, and the saved form of that configuration."""
 
 import math
 from array import array
@@ -41,6 +41,8 @@ from rhocalc.logic.formulae import Formula
 from rhocalc.theory.keys import assignments
 from rhocalc.theory.theory import Intervention, Theory
 
+_FEW_ATS = 100
+
 
 class Remainders(NamedTuple):
     """The low parts of a configuration's times. One that is missing is taken from its float."""
@@ -52,7 +54,7 @@ class Remainders(NamedTuple):
 
 
 class Configuration(NamedTuple):
-    """All that a network needs to go on exactly as it would have. It holds no cells, so it outlives them."""
+    """All that a network needs to continue a run. It refers to no cell, so any network can take it up."""
 
     species: list[tuple[Term, int]]  # in order, with those at 0 too, since the order of reactions follows it
     weights: dict[Address, tuple[float, int]]  # (value, lattice) of those that are not as they started
@@ -181,8 +183,7 @@ class Network(Tables):
                         self._resolve_ahead(index - 1)
                     else:
                         arrival += 1
-                        if not isinstance(self.arrivals[arrival - 1], Intervention | Formula):
-                            resolve_arrival(self, arrival - 1)
+                        self._resolve_arrival_ahead(arrival - 1)
                 except RhoError, RecursionError:
                     budget -= 100  # it is raised again if it ever happens
                 for cell in self.unmatched:  # terms that keep growing would be slow to build, and to save
@@ -191,6 +192,13 @@ class Network(Tables):
             grow(self)
             self.settle()
         return (index, arrival) == (m.reactions, len(self.arrivals))
+
+    def _resolve_arrival_ahead(self, index: int) -> None:
+        """What a `remove` does depends on its moment, and a long list of `at`s may never be reached."""
+        what = self.arrivals[index]
+        is_costly = type(what) is Intervention and len(self.theory.interventions) > _FEW_ATS
+        if not (is_costly or isinstance(what, Formula)) and self.machine.arrival[4 * index + 3] == UNRESOLVED:
+            resolve_arrival(self, index)
 
     def _resolve_ahead(self, index: int) -> None:
         m = self.machine
@@ -207,13 +215,13 @@ class Network(Tables):
             settle(self.machine)
 
     def attend(self) -> None:
-        """See to the reactions that the kernel has marked with an infinite propensity."""
+        """Resolve or report the reactions that the kernel has marked with an infinite propensity."""
         m = self.machine
         if not m.marked[ROOT]:
             raise RhoError("runtime", f"the total propensity overflows at time {m.time:.6g}")
         for index in take_marked(m):
             if math.inf not in (m.propensities[index], propensity(m, index)):
-                continue  # it was so only in passing, or has been seen to
+                continue  # it was infinite only in passing, or has been resolved
             needs_products = self.theory.blocks and ready(m, m.effect, index) == NEEDS_PRODUCTS
             if pool_of(m, index):
                 self._attend_pooled(index, needs_products and propensity(m, index) == math.inf)

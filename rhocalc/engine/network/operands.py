@@ -1,4 +1,4 @@
-"""Working out, for one reaction, the cells that its rate and its update refer to."""
+"""Finds the cells that one reaction's rate and update refer to."""
 
 import math
 
@@ -38,7 +38,7 @@ class Bound:
 
 
 class Binder:
-    """`near` holds the parts of the species in the redex, which is where a private channel's messages are."""
+    """`near` holds the parts of the redex's species, which include every message on a private channel."""
 
     def __init__(self, net: Tables, near: dict[Term, int]) -> None:
         self.net = net

@@ -1,4 +1,4 @@
-"""Which reactions go into pools. That follows from their order alone, so a rebuilt network has the same."""
+"""Puts reactions into pools. Only their order decides this, so a rebuilt network has the same pools."""
 
 from array import array
 from collections import Counter

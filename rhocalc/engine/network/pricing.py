@@ -1,4 +1,4 @@
-"""A reaction's propensity, as factors for the kernel: rate x geometry x multiplicity x funding."""
+"""Writes a reaction's propensity as factors for the kernel: rate x geometry x multiplicity x funding."""
 
 import math
 from array import array

@@ -1,4 +1,4 @@
-"""What a firing, or an arrival, leaves behind: its products, worked out when they are first needed."""
+"""Computes the products of a firing or an arrival, as changes to counts."""
 
 from math import inf
 from typing import Literal
@@ -24,6 +24,7 @@ from rhocalc.engine.kernels.machine import ASSUME, AT_MOST, BODY, DROP, LARGE, M
 from rhocalc.engine.network.pricing import CLOSED
 from rhocalc.engine.network.species import inside, intern, prints, reached, tied, with_tallies
 from rhocalc.engine.network.tables import Step, Tables, is_private
+from rhocalc.engine.output import line_for
 from rhocalc.errors import RhoError
 from rhocalc.logic.formulae import Formula
 
@@ -162,7 +163,8 @@ class Outcome:
         elif prints(part):
             limits.within(count, limits.LIST_LENGTH, "printed lines at once")
             values = _printed(part)
-            self.lines += [", ".join(v if type(v) is str else show(v, exact=False) for v in values)] * count
+            text = ", ".join(v if type(v) is str else show(v, exact=False) for v in values)
+            self.lines += [line_for(part.channel.uri, text)] * count
         return type(part) is After or prints(part)
 
     def _within_capacity(

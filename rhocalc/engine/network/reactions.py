@@ -1,4 +1,4 @@
-"""Reactions, and a list that holds millions of them in little room."""
+"""Reactions, and a compact list for millions of them."""
 
 from array import array
 from collections.abc import Iterator

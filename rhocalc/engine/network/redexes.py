@@ -1,4 +1,4 @@
-"""Finding the shapes of redex that a new species takes part in."""
+"""Finds the shapes of redex that a new species takes part in."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -23,7 +23,7 @@ from rhocalc.logic.formulae import Formula
 from rhocalc.logic.index import ChannelIndex
 
 _DEEP, _VAST = 60, 10_000  # levels and nodes of a value, past which it is not measured
-UNMEASURED = limits.COUNT  # the handling_cost of such a value, which is past any budget
+UNMEASURED = limits.COUNT  # the cost of such a value, which is past any budget
 
 
 def intern(net: Tables, term: Term) -> int:
@@ -55,14 +55,14 @@ def _feeds(net: Tables, term: Term) -> Feeds:
     for part, count in inside(term).items():
         if type(part) is Send:
             if is_counted(net, part.channel):
-                tally = net.occupancy(part.channel)
-                feeds[tally] = feeds.get(tally, 0) + count
+                total_cell = net.occupancy(part.channel)
+                feeds[total_cell] = feeds.get(total_cell, 0) + count
             near = net.namespaces.near(part.channel)
         else:
             near = net.namespaces.near(None)
-        for formula, tally in near:
+        for formula, total_cell in near:
             if formula.holds(part):
-                feeds[tally] = feeds.get(tally, 0) + count
+                feeds[total_cell] = feeds.get(total_cell, 0) + count
     found = tuple(feeds.items())
     return net.alike.setdefault(found, found)
 
@@ -174,11 +174,11 @@ def tied(occurrences: list[tuple[Term, int]]) -> Occurrences:
 
 
 def with_tallies(net: Tables, changes: dict[int, int]) -> dict[int, int]:
-    """Changes to species, and those to tallies that follow. Any that cancel are left out."""
+    """Changes to species, and the changes to sums that follow. Any that cancel are left out."""
     total, feeds = changes.copy(), net.feeds
     for cell, change in changes.items():
         if cell in net.frozen:
             net.thaw(cell)
-        for tally, weight in feeds[cell]:
-            total[tally] = total.get(tally, 0) + change * weight
+        for total_cell, weight in feeds[cell]:
+            total[total_cell] = total.get(total_cell, 0) + change * weight
     return {cell: change for cell, change in total.items() if change} if 0 in total.values() else total

@@ -45,7 +45,7 @@ type Step = tuple[int, int, int]
 type Address = tuple[Any, ...]  # a table's name, then the indices of one entry
 # (item..., earlier chain), which grows at no cost and which copies can share. A lone cell may stand bare.
 type Chain = tuple[Any, ...] | int | None
-type Feeds = tuple[tuple[int, int], ...]  # (tally, what one instance of a species adds to it)
+type Feeds = tuple[tuple[int, int], ...]  # (the cell of a sum, what one instance of a species adds to it)
 
 LARGEST_LATTICE = 2**48
 
@@ -115,10 +115,12 @@ class Tables:
         self.most_steps = 0
 
         self.watched: dict[Probe, int] = {}  # the cell that follows each probe
-        self.namespaces = ChannelIndex[tuple[Formula, int]]()  # tallies of the parts that satisfy a formula
+        self.namespaces = ChannelIndex[
+            tuple[Formula, int]
+        ]()  # cells that count the parts that satisfy a formula
         self.sums_read_values = False  # or anything else about a message but its channel
         self.narrowed: dict[str, ChannelIndex[tuple[Probe, int]]] = {}  # by kind of probe and key
-        self.members: dict[Probe, Chain] = {}  # for a probe that no tally can follow: (species that it sees)
+        self.members: dict[Probe, Chain] = {}  # for a probe that no sum can follow: (species that it sees)
         self.position: dict[int, int] = {}  # of each cell that a sample records
 
         self.cell(1.0)
@@ -179,7 +181,7 @@ class Tables:
         return self.deferred[-1 - operand].during_run(context) if operand else None
 
     def occupancy(self, channel: Term) -> int:
-        """The tally of messages on a channel that a capacity bounds or a key counts."""
+        """The cell that counts the messages on a channel that a capacity bounds or a key counts."""
         if channel not in self.occupancies:
             self.occupancies[channel] = self.cell(0.0)
         return self.occupancies[channel]

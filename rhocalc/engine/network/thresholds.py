@@ -1,4 +1,4 @@
-"""Thresholds that are not written out: when that is sound, and their tables for the kernel."""
+"""Decides when a threshold can be one reaction for all its groups, and writes that reaction's operands."""
 
 from array import array
 from collections import Counter

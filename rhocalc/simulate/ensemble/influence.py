@@ -18,7 +18,7 @@ _MOST_REACTIONS = 10_000
 def influence(net: Network, observables: Sequence[Observable]) -> Influence | None:
     """The network must have all of its reactions worked out. None if it is too large to follow."""
     m = net.machine
-    if m.reactions > _MOST_REACTIONS or net.shared_steps or net.thresholds:  # these hide some of a cell's readers
+    if m.reactions > _MOST_REACTIONS or net.shared_steps or net.thresholds:  # these hide some readers
         return None
     by_key: list[list[int]] = [[] for _ in net.theory.all_keys]
     for reaction in range(m.reactions):

@@ -138,8 +138,10 @@ def _boundary(s: Sampler, m: Machine) -> int:
         return _arrive(s, m)
     if kind == _WINDOW_END:
         _pass_time(s, m, time, low)
+        total = m.tree[ROOT]
         renew(m, first_to_end(m))
-        s.due = math.nan if s.chosen < 0 else s.due  # the total has changed, and the wait has no memory
+        if s.chosen < 0 and (m.tree[ROOT] != total or m.overflowed != 0):
+            s.due = math.nan  # the wait has no memory, so it is drawn afresh at the new total
         return _AGAIN
     if s.log_room != 0 and s.logged == s.log_room:
         return FULL
@@ -214,11 +216,12 @@ def _finish(s: Sampler, m: Machine, stop: int) -> int:
     if stop == TOO_SLOW:
         return stop
     run, was_idle = s.run - s.first_run, stop == ABSORBED and s.idle_after == s.events
-    end = s.until if stop == UNTIL else s.idle_from if was_idle else m.time
-    if was_idle and s.until == math.inf:
-        m.time, m.time_low, m.settled = s.idle_from, s.idle_from_low, 0
-    if not record_end(s, m):
+    end, low = (s.idle_from, s.idle_from_low) if was_idle else (m.time, m.time_low)
+    if not record_end(s, m, end, low):
         return FULL
+    if was_idle and s.until == math.inf:
+        m.time, m.time_low, m.settled = end, low, 0
+    end = s.until if stop == UNTIL else end
     s.stop[run], s.total_events[run], s.end[run], s.idle_after = stop, s.events, end, -1
     if stop != STEPS and s.until < math.inf:
         move_to(m, s.until, low_part(s.until))

@@ -26,10 +26,10 @@ def record_until(s: Sampler, m: Machine, time: float, low: float) -> bool:
 
 
 @kernel
-def record_end(s: Sampler, m: Machine) -> bool:
+def record_end(s: Sampler, m: Machine, time: float, low: float) -> bool:
     """Record how a run ended. A grid whose last point is infinity asks for a sample of that."""
     while s.point < s.points and s.grid[s.points - 1] == math.inf:
-        if not _record_point(s, m, m.time, m.time_low):
+        if not _record_point(s, m, time, low):
             return False
     if s.covered >= s.average_from:
         _count_firings(s, m, 1.0)

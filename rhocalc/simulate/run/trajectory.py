@@ -11,6 +11,7 @@ from rhocalc import limits
 from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import brief
 from rhocalc.engine.kernels.machine import MOVES, NEEDS_PRODUCTS, NEEDS_ROOM, PRINTED, TOO_MANY
+from rhocalc.engine.kernels.timers import is_inside_at
 from rhocalc.engine.network.network import Configuration, Network
 from rhocalc.engine.network.pricing import label
 from rhocalc.engine.observables.frame import Column
@@ -147,7 +148,7 @@ class Run:
                 growth = min(max(_TICK / 2 / (now - fuelled + 1e-9), 0.5), 16)
                 self._fuel = s.fuel = max(1, int(self._fuel * growth))
                 fuelled = now
-            if now - ticked > _TICK and s.chosen < 0:
+            if now - ticked > _TICK and s.chosen < 0 and not is_inside_at(self.net.machine):
                 ticked = now
                 self.net.routine.hasten(self.net.machine)
                 stalled = self._check_progress(stalled)
@@ -201,7 +202,7 @@ class Run:
         self.net = net
         self.sampler.machine = net.machine
         self.sampler.in_lanes = 0
-        if net.machine.special_keys & MOVES:  # the wait was drawn under bounds that this network may not have
+        if MOVES in net.machine.timing:  # the wait was drawn under bounds that this network may not have
             self.sampler.due = math.nan
 
     def _flush(self, enlarge: bool = False) -> None:
