@@ -1,1 +1,1 @@
-"""Maps observables to cells, and evaluates them over many configurations."""
+"""Evaluates observables over many configurations at once."""

@@ -73,25 +73,27 @@ class Frame:
         probe = Probe("holds", "", (formula,))
         if probe in self.net.watched:
             return self.column(self.net.watched[probe]) > 0
-        if type(wanted := contained(formula)) is Comm and self.is_untied(probe):
+        if type(wanted := contained(formula)) is Comm and self.can_search_by_column(probe):
             terms = {self.net.meaning[cell]: cell for cell, _ in unchained(self.net.members[probe])}
             found = np.zeros(self.size, dtype=bool)
             for redex in redexes_in(dict.fromkeys(terms, LIST_LENGTH)):
                 if wanted.holds(parallel(redex.items())):
                     found |= np.all([self.column(terms[part]) >= n for part, n in redex.items()], axis=0)
             return found
-        truths = self._by_row(self.sights(probe), lambda row: satisfies(self.seen(probe, row), formula))
+        truths = self._by_row(
+            self.species_columns(probe), lambda row: satisfies(self.species_in(probe, row), formula)
+        )
         return truths.astype(bool)
 
-    def is_untied(self, probe: Probe) -> bool:
+    def can_search_by_column(self, probe: Probe) -> bool:
         """Whether a redex can be looked for column by column."""
         return self.net.tied.isdisjoint(cell for cell, _ in unchained(self.net.members[probe]))
 
-    def sights(self, probe: Probe) -> list[Column]:
+    def species_columns(self, probe: Probe) -> list[Column]:
         """Columns that together determine the value of a `holds` or a `payloads`."""
         return [self.column(cell) for cell, _ in unchained(self.net.members[probe])]
 
-    def seen(self, probe: Probe, row: Column) -> dict[Term, int]:
+    def species_in(self, probe: Probe, row: Column) -> dict[Term, int]:
         """The copies of each species that one row of those columns stands for."""
         pairs = zip(unchained(self.net.members[probe]), row.tolist(), strict=True)
         return {self.net.meaning[cell]: int(count) for (cell, _), count in pairs if count}
@@ -136,7 +138,7 @@ class Frame:
         columns: list[Column] = []
         spans = {}
         for probe in dict.fromkeys(probes(term)):
-            own = self.sights(probe) if probe.kind == "payloads" else [self._probe(probe)]
+            own = self.species_columns(probe) if probe.kind == "payloads" else [self._probe(probe)]
             spans[probe] = slice(len(columns), len(columns) + len(own))
             columns += own
 
@@ -154,7 +156,7 @@ class Frame:
         if probe.kind == "payloads":
             found = [
                 (part.values[0], n * count)
-                for species, count in self.seen(probe, levels).items()
+                for species, count in self.species_in(probe, levels).items()
                 for part, n in inside(species).items()
                 if _carries(part, probe.args[0])
             ]

@@ -125,16 +125,16 @@ class _Labelling(ChainFrame):
             np.add.at(total, edges.sources, edges.rates * counted[edges.reactions])
         return total
 
-    def is_untied(self, probe: Probe) -> bool:
-        return len(self.net.species) <= _FEW_SPECIES and super().is_untied(probe)
+    def can_search_by_column(self, probe: Probe) -> bool:
+        return len(self.net.species) <= _FEW_SPECIES and super().can_search_by_column(probe)
 
-    def sights(self, probe: Probe) -> list[Vector]:
+    def species_columns(self, probe: Probe) -> list[Vector]:
         members = [cell for cell, _ in unchained(self.net.members[probe])]
         self.sighted[probe] = {self.source[c] for c in members if _bears_on(probe, self.net.meaning[c])}
         firsts, classes = self.found.classes(self.sighted[probe])
         return [firsts[classes].astype(float)]
 
-    def seen(self, probe: Probe, row: Vector) -> dict[Term, int]:
+    def species_in(self, probe: Probe, row: Vector) -> dict[Term, int]:
         state, cells = int(row[0]), self.sighted[probe]
         if state % 64 == 0:
             self.space.progress("evaluating on each term", 0.0)

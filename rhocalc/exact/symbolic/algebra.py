@@ -115,7 +115,7 @@ class Algebra:
         return holds
 
     def fires(self, rate: Any) -> bool:
-        """Whether a rate is positive. One that is so for all positive symbols is, even if they are now 0."""
+        """Whether a rate is positive. A rate that is positive for all positive symbols counts as such."""
         positive = {symbol: sympy.Dummy(positive=True) for symbol in rate.free_symbols}
         if rate.xreplace(positive).is_positive and all(self.point[symbol] >= 0 for symbol in positive):
             self.notes.update(dict.fromkeys(symbol > 0 for symbol in positive))

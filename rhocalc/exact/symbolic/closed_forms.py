@@ -79,7 +79,7 @@ def _params(program: Program, symbols: str | Iterable[str]) -> dict[Var, Term]:
 def _opened(program: Program, params: dict[Var, Term]) -> Program:
     try:
         opened = program.with_params({symbol.text: symbol for symbol in params})
-    except RhoError as error:  # it was read with numbers, so a symbol is at fault
+    except RhoError as error:  # the same source was read with numbers, so a symbol is the cause
         raise shapes_the_chain("this", error.place) from None
     for what, terms, place in _structure(opened):
         if not free_in(terms).isdisjoint(params):
@@ -144,7 +144,7 @@ class _Listing(ChainFrame):
     def _expression(self, term: Term, state: int) -> Any:
         try:
             return self.chain.algebra.expression(evaluate(term, {STATE: partial(self._read, state)}))
-        except Undefined:  # the solver refuses it if this state counts
+        except Undefined:  # the solver refuses NaN if the answer depends on this state
             return sympy.nan
 
     def _read(self, state: int, probe: Probe) -> Term:
@@ -169,7 +169,7 @@ class _Listing(ChainFrame):
 
 
 def _text(expression: Any) -> str:
-    """Text that `sympy.sympify` reads back, though a param be called `gamma` or `lambda`."""
+    """Text that `sympy.sympify` reads back, even if a param is called `gamma` or `lambda`."""
     taken = [
         symbol
         for symbol in expression.free_symbols

@@ -36,7 +36,7 @@ from rhocalc.theory.rates import rate_of
 
 class State(NamedTuple):
     counts: frozenset[tuple[int, int]]  # (cell, copies) of the species that are present
-    weights: frozenset[tuple[Address, Any]]  # those that are not as they started
+    weights: frozenset[tuple[Address, Any]]  # those that differ from their initial values
 
 
 class Step(NamedTuple):
@@ -98,7 +98,7 @@ class ParametricChain:
         return sources, [step.target for steps in self.steps for step in steps]
 
     def cells(self, state: State) -> dict[int, int]:
-        """The species and the tallies that are not 0."""
+        """The cells of the species, and of their totals, that are not 0."""
         return with_tallies(self.net, dict(state.counts))
 
     def weight(self, weights: dict[Address, Any], address: Address) -> Any:
@@ -118,7 +118,7 @@ class ParametricChain:
         net, m, cells = self.net, self.net.machine, self.cells(state)
         for cell in (*net.species.values(), *net.occupancies.values()):
             m.value[cell] = cells.get(cell, 0)
-        for address, cell in net.entries.items():  # only the term has asked for these
+        for address, cell in net.entries.items():  # the weights that receipts' bodies read
             level = self.weight(dict(state.weights), address)
             if not level.is_Rational:
                 what = f"the weight {indexed(address[0], address[1:])}, which the term reads,"

@@ -97,7 +97,7 @@ class SymbolicSolver:
         field, elements = sfield([*earned.values(), *symbols])
         if set(symbols) <= set(field.symbols):
             weights = [values[state].set_field(field) for state in earned]
-        else:  # a reward has split a generator, as sqrt(x) does x
+        else:  # a reward needs a finer generator than the rates do, such as sqrt(x) in place of x
             field, elements = sfield([*earned.values(), *(values[state].as_expr() for state in earned)])
             weights = elements[len(earned) :]
         result = total(list(zip(weights, elements, strict=False)), self._budget())
