@@ -5,6 +5,7 @@ from array import array
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -21,6 +22,7 @@ from rhocalc.engine.kernels.propensity import current
 from rhocalc.engine.kernels.traces import Trace, decayed, write_trace
 from rhocalc.engine.network.breakdown import factors, multiplicity
 from rhocalc.engine.network.network import Configuration, Network
+from rhocalc.engine.network.pooling import unpooled
 from rhocalc.engine.network.watching import watch
 from rhocalc.logic.formulae import Formula
 from rhocalc.theory.lattice import denominator_of
@@ -139,8 +141,9 @@ class NetworkEngine:
 
     def families(self, blocked: bool) -> Iterator[Family]:
         net, m = self.net, self.machine
-        every = blocked or net.is_vanishing  # `enabled` then leaves out the reactions that have a rate
-        for index in range(m.reactions) if every else net.enabled():
+        every = range(m.reactions)
+        # With ordinary rates alone, the sums already tell which reactions can fire.
+        for index in every if blocked or m.special_keys else compress(every, unpooled(net)):
             propensity = current(m, index)
             if blocked == (not propensity) and (redexes := multiplicity(net, index)):
                 reaction = net.reactions[index]

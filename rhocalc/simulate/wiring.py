@@ -62,13 +62,13 @@ class _State:
         return (m for m, _ in self._messages.get(bind.channel, ()) if bindings(bind, m) is not None)
 
     def rate(self, key: Key, indices: tuple[Term, ...]) -> tuple[float, list[Address]]:
-        """A key's rate at some indices, and the entries that it reads."""
+        """A key's rate at some indices, and the weights that it reads."""
         read: dict[Address, None] = {}
 
         def value(probe: Probe) -> Term:
             if probe.kind == "count" and type(probe.args[0]) is Equal:
                 return sum(count for _, count in self._messages.get(probe.args[0].value, ()))
-            if probe.kind in ("weight", "trace"):
+            if probe.kind == "weight":
                 read[probe.subject, *probe.args] = None
             return reading(self.engine, probe)
 
