@@ -92,11 +92,11 @@ class Chain:
         """The fields that a kernel's struct needs to walk the chain."""
         return {"states": self.states, "starts": self.starts, "targets": self.targets, "rates": self.rates}
 
-    def matrix(self) -> sparse.csr_array[np.float64]:
-        """The rates as a SciPy matrix of its own, with an empty diagonal."""
+    def matrix(self, copy: bool = True) -> sparse.csr_array[np.float64]:
+        """The rates as a SciPy matrix, with an empty diagonal. One that is no copy must not be sorted."""
         starts = self.starts.astype(np.int32) if self.transitions < 2**31 else self.starts
         return sparse.csr_array(
-            (self.rates, self.targets, starts), shape=(self.states, self.states), copy=True
+            (self.rates, self.targets, starts), shape=(self.states, self.states), copy=copy
         )
 
     def generator(self) -> sparse.csr_array[np.float64]:

@@ -12,6 +12,7 @@ from rhocalc.errors import RhoError
 from rhocalc.exact.chain import Chain, silent
 from rhocalc.exact.equivalence.partition import Rates
 from rhocalc.exact.equivalence.refinement import refine
+from rhocalc.exact.equivalence.signatures import by_signatures
 from rhocalc.exact.equivalence.weak import weak_partition
 
 
@@ -53,9 +54,17 @@ def test_partitions_agree_with_naive_fixed_points(seeds, classes, copies):
     for seed in range(seeds):
         rates, colours = random_graph(np.random.default_rng(seed), classes, copies)
         wanted = naive_markovian(rates.astype(np.int16), colours)
-        for weights in (Rates(sparse.csr_array(rates / 10)), Rates(sparse.csr_array(rates * 1.0), 101)):
+        tenths = sparse.csr_array(rates / 10)
+        for weights in (
+            Rates(tenths),
+            Rates(tenths, denominator=10),
+            Rates(sparse.csr_array(rates * 1.0), modulus=101),
+        ):
             block = refine(weights, colours, silent).block
             assert ((block[:, None] == block) == wanted).all(), seed
+        block, is_done = by_signatures(Chain.of(tenths), 10, colours, silent)
+        same = block[:, None] == block
+        assert (same == wanted).all() if is_done else (same >= wanted).all()
         if copies < 10:
             block = weak_partition(Chain.of(rates * 1.0), colours, silent).block
             assert ((block[:, None] == block) == naive_weak(rates > 0, colours)).all(), seed
@@ -150,6 +159,17 @@ def test_weights_are_part_of_each_side():
     assert compare(program, "Drain(*a, 2)", "Drain(*b, 2)")
     assert compare(program, "Drain(*a, 1)", "Drain(*c, 1)")
     assert not compare(program, "Drain(*a, 3)", "Drain(*b, 3)")
+
+
+def test_a_long_chain_needs_more_rounds_than_signatures_take():
+    """Two queues of one kind, of which only the end is seen, are one queue."""
+    model = rhocalc.parse("""
+        channel a, b; weight w = 0.1;
+        default { rate 0; }  observe done = count(a) + count(b) == 0;
+        key first = comm(a) { rate 0.1 + 2 * w; }  key second = comm(b) { rate max(w, 0.3); }
+        50 of { a!() | b!() } | for (_ <= a) { Nil } | for (_ <= b) { Nil }
+    """)
+    assert model.explore().lump().states == 101
 
 
 def test_an_infinite_side_gets_no_verdict():

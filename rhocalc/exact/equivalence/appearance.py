@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from random import Random
 from typing import Any
 
@@ -72,7 +73,7 @@ class Appearances:
                 space.configurations.total({cell: _hash(found, salts) for cell, found in cells.items()})
                 for space, cells in zip(self.spaces, seen, strict=True)
             ]
-            yield np.concatenate(totals)
+            yield _ranks(np.concatenate(totals))[1]
 
 
 def _hash(messages: Counter[Term], salts: dict[Term, int]) -> int:
@@ -91,7 +92,7 @@ def _seen(species: Term) -> Counter[Term]:
 
 def _levels(column: Vector) -> Numbers:
     """Number the values. Those that differ only by rounding are one, unless both are whole."""
-    levels, which = np.unique(column, return_inverse=True)
+    levels, which = _ranks(column)
     with np.errstate(invalid="ignore"):
         is_whole = levels == np.floor(levels)
         is_near = np.diff(levels) <= TOLERANCE * abs(levels[1:])
@@ -99,11 +100,12 @@ def _levels(column: Vector) -> Numbers:
     return np.append(0, np.cumsum(~is_same))[which]
 
 
-def _classes(columns: Iterable[NDArray[Any]], size: int) -> Numbers:
-    """Number the distinct rows."""
-    classes = np.zeros(size, np.int64)
-    for column in columns:
-        classes = np.unique(classes * size + np.unique(column, return_inverse=True)[1], return_inverse=True)[
-            1
-        ]
-    return classes
+def _classes(columns: Iterable[Numbers], size: int) -> Numbers:
+    """Number the distinct rows of some columns, whose own values are numbered."""
+    return reduce(lambda left, right: _ranks(left * size + right)[1], columns)
+
+
+def _ranks(column: NDArray[Any]) -> tuple[NDArray[Any], Numbers]:
+    """The distinct values in order, and the position of each entry among them."""
+    distinct = np.unique(column)
+    return distinct, np.searchsorted(distinct, column)

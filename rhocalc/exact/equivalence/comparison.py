@@ -42,7 +42,7 @@ def difference(
     joint = _JointGraph(spaces, observables)
     if timed:
         rates = comparable_rates(spaces)
-        joined = Rates(joint.joined([one.matrix for one in rates]), rates[0].modulus)
+        joined = rates[0]._replace(matrix=joint.joined([one.matrix for one in rates]))
         partition = refine(joined, joint.appearance, spaces[0].progress)
     else:
         partition = weak_partition(joint.chain, joint.appearance, spaces[0].progress)
@@ -65,7 +65,7 @@ class _JointGraph:
         self.offsets = _STARTS, _STARTS + spaces[0].chain.states
         self._appearances = Appearances(spaces, observables)
         self.appearance = np.concatenate([np.zeros(_STARTS, np.int64), 1 + self._appearances.number])
-        self.chain = Chain.of(self.joined([space.chain.matrix() for space in spaces]))
+        self.chain = Chain.of(self.joined([space.chain.matrix(copy=False) for space in spaces]))
 
     def joined(self, matrices: Sequence[sparse.csr_array[np.float64]]) -> sparse.csr_array[np.float64]:
         """Entries with the same ends are not added up, since they may be residues."""

@@ -10,20 +10,33 @@ TOLERANCE = 1e-12  # relative, between rates or observables that are known only 
 
 
 class Rates(NamedTuple):
-    """Rates as floats, or rational rates as their residues modulo a prime, which add with no rounding."""
+    """Rates in one of three forms, of which the first two can be compared exactly.
+
+    With a `denominator`, they are floats that are multiples of one over it, but for rounding. With a
+    `modulus`, they are the residues of fractions. With neither, they are floats with a tolerance.
+    """
 
     matrix: Any  # compressed rows, in which a target may be repeated
+    denominator: int = 0
     modulus: float = math.inf
 
     @property
     def tolerance(self) -> float:
-        return TOLERANCE if self.modulus == math.inf else 0.0
+        """The relative difference within which two sums are equal."""
+        return 0.0 if self.denominator or self.modulus < math.inf else TOLERANCE
+
+    @property
+    def resolution(self) -> float:
+        """The absolute difference within which two sums are equal."""
+        return 0.5 / self.denominator if self.denominator else 0.0
 
     def agree(self, left: list[float], right: list[float]) -> bool:
         """Whether two lists of entries have the same sum."""
-        if self.modulus == math.inf:
-            return math.isclose(math.fsum(left), math.fsum(right), rel_tol=TOLERANCE / 2)
-        return (sum(map(int, left)) - sum(map(int, right))) % int(self.modulus) == 0
+        if self.modulus < math.inf:
+            return (sum(map(int, left)) - sum(map(int, right))) % int(self.modulus) == 0
+        return math.isclose(
+            math.fsum(left), math.fsum(right), rel_tol=self.tolerance / 2, abs_tol=self.resolution
+        )
 
 
 class Partition(NamedTuple):

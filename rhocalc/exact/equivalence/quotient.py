@@ -12,11 +12,14 @@ from rhocalc.exact.equivalence.appearance import Appearances
 from rhocalc.exact.equivalence.partition import TOLERANCE
 from rhocalc.exact.equivalence.rational_rates import comparable_rates
 from rhocalc.exact.equivalence.refinement import refine
+from rhocalc.exact.equivalence.signatures import by_signatures
 from rhocalc.exact.queries.answers import Checker
 from rhocalc.exact.queries.parsing import Query
 from rhocalc.exact.statespace.search import Edges
 from rhocalc.exact.statespace.space import States, StateSpace
 from rhocalc.theory.theory import Observable
+
+_FEW = 2000  # transitions, on which Python is done before machine code has loaded
 
 
 class NotPreservedError(RhoError):
@@ -27,8 +30,11 @@ class Classes(States):
     """The classes of a lumping, in order of their first states, which stand for them."""
 
     def __init__(self, whole: StateSpace, observables: Sequence[Observable]) -> None:
-        appearances = Appearances([whole], observables).number
-        blocks = refine(comparable_rates([whole])[0], appearances, whole.progress).block
+        blocks, (rates,), is_done = Appearances([whole], observables).number, comparable_rates([whole]), False
+        if rates.denominator and whole.chain.transitions > _FEW:
+            blocks, is_done = by_signatures(whole.chain, rates.denominator, blocks, whole.progress)
+        if not is_done:
+            blocks = refine(rates, blocks, whole.progress).block.astype(np.int64)
         firsts = np.empty(blocks.max() + 1, np.int64)
         firsts[blocks[::-1]] = np.arange(len(blocks))[::-1]
         self.whole = whole
@@ -37,7 +43,7 @@ class Classes(States):
         super().__init__(whole.configurations.selected(self.firsts), whole.progress)
 
     def chain(self) -> Chain:
-        rows, size = self.whole.chain.matrix()[self.firsts].tocoo(), len(self.firsts)
+        rows, size = self.whole.chain.matrix(copy=False)[self.firsts].tocoo(), len(self.firsts)
         rates = sparse.coo_array((rows.data, (rows.row, self.of[rows.col])), shape=(size, size))
         return Chain.of(rates, np.bincount(self.of, self.whole.chain.initial).astype(float))
 

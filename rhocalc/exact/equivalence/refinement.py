@@ -5,8 +5,6 @@ split by its own states' rates out of it. When a block splits, its largest part 
 a state is in one at most log n times. The method is Valmari and Franceschinis's.
 """
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,6 +21,7 @@ _UNTOUCHED = -1.0
 class _Refinement(Struct):
     modulus: float
     tolerance: float
+    resolution: float
     starts: Longs  # the transitions by source
     targets: Ints
     rates: Floats
@@ -127,7 +126,7 @@ def _split(r: _Refinement, block: int) -> None:
     _sort(r, start, marks)
     for at in range(start + 1, min(marks + 1, r.end[block])):
         before = r.total[r.members[at - 1]]
-        if at == marks or r.total[r.members[at]] - before > r.tolerance * before:
+        if at == marks or r.total[r.members[at]] - before > r.tolerance * before + r.resolution:
             part = r.blocks
             r.blocks += 1
             r.first[part], r.end[part], r.first[block] = r.first[block], at, at
@@ -199,7 +198,7 @@ def refine(rates: Rates, initial: NDArray[np.int64], progress: Progress) -> Part
         while step(r):
             progress(f"lumping: {r.blocks:,} classes", r.blocks / len(initial))
         # Sparing a part assumes exact sums. In floats, a large rate may hide a small difference.
-        if rates.modulus < math.inf or r.blocks in (before, len(initial)):
+        if not rates.tolerance or r.blocks in (before, len(initial)):
             return Partition(r.block, r.parent[: r.blocks], r.born[: r.blocks])
 
 
@@ -210,6 +209,7 @@ def _start(rates: Rates, initial: NDArray[np.int64]) -> _Refinement:
         **{name: np.zeros(size, np.int32) for name in _BY_STATE},
         modulus=rates.modulus,
         tolerance=rates.tolerance,
+        resolution=rates.resolution,
         starts=forward.indptr.astype(np.int64),
         targets=forward.indices.astype(np.int32, copy=False),
         rates=forward.data,

@@ -74,7 +74,7 @@ class Search:
             raise RhoError("limit", f"the state limit must be from 1 to {MOST_ROWS:,}, not {max_states}")
         self.net = net
         self.counters = set(counters)
-        self.is_full = False  # whether the search has stopped at `max_states`
+        self.is_full = False  # whether the search has stopped at its limit on states or species
         self.max_states = max_states
         self.packing = p = packing()
         self.configurations = Configurations(net, p)
@@ -139,7 +139,10 @@ class Search:
                 raise too_large(self.configurations, f"{limits.COUNT:,} copies of one species")
             case expansion.BAD_UPDATE:
                 reaction = self.net.reactions[e.subject]
-                message = f"the update of {label(reaction)} gives a value that is not finite {self._here()}"
+                what = f"the update of {label(reaction)}"
+                if fault := self.net.reached_fault(what):
+                    raise fault.at(reaction.key.place)
+                message = f"{what} meets a value that is undefined or not finite {self._here()}"
                 raise RhoError("runtime", message, reaction.key.place)
 
     def _here(self) -> str:
@@ -164,6 +167,7 @@ class Search:
             self._forget_versions(index)
         self._keep_version(index)
         if len(net.species) > MAX_SPECIES:
+            self.is_full = True
             raise too_large(self.configurations, f"{MAX_SPECIES:,} distinct messages and receipts")
 
     def _keep_version(self, index: int) -> None:

@@ -90,7 +90,8 @@ class StateSpace(States):
                 raise too_large(self.configurations, f"{most:,} transitions")
             found = len(self.configurations)
             self.progress(f"exploring: {found:,} states", loops.size / found)
-        return Chain(starts.filled(), targets.filled(), rates.filled()), loops.filled(), vanishing.filled()
+        chain = Chain(starts.finished(), targets.finished(), rates.finished())
+        return chain, loops.finished(), vanishing.finished()
 
     def _sum_out(self) -> None:
         kept = np.flatnonzero(~self._vanishing)
@@ -155,9 +156,11 @@ class _Column:
     def extend(self, more: NDArray[Any]) -> None:
         end = self.size + len(more)
         if end > len(self.room):
-            kept, self.room = self.filled(), np.empty(end * (8 if end < 2**24 else 2), self.room.dtype)
+            kept, self.room = self.room[: self.size], np.empty(end * (8 if end < 2**24 else 2), self.room.dtype)
             self.room[: self.size] = kept
         self.room[self.size : end], self.size = more, end
 
-    def filled(self) -> NDArray[Any]:
-        return self.room[: self.size]
+    def finished(self) -> NDArray[Any]:
+        """The array, cut to its size in place. SciPy would copy a mere view of it."""
+        self.room.resize(self.size, refcheck=False)
+        return self.room
