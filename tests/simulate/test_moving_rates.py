@@ -31,6 +31,8 @@ def assert_mean(values, expected):
         ("1 - x", 3 + math.exp(-4)),
         ("sin(now) * sin(now)", 2 - math.sin(8) / 4),
         ("x < 0.1 ? 2 : 0", 2 * (4 - math.log(10))),
+        ("[1, 4, 0][floor(now) % 3]", 6),
+        ("x > 0.5 ? sqrt(x - 0.5) : 0", math.sqrt(2) * (1 - math.pi / 4)),
         ("now * x", 1 - 5 * math.exp(-4)),
     ],
 )
@@ -53,6 +55,11 @@ def test_a_fading_rate_absorbs_the_run_at_its_last_event():
     text = "weight t = 0; key k = comm(a) { rate 3 * x; t := now; } observe T = t; at 0 { x := 1; }"
     data = model(f"{text} a!!() | for (_ <= a) {{ Nil }}").run(runs=50, rng=1, jobs=1)
     assert data.attrs["stop"] == "absorbed" and last(data, "T").tolist() == data.end.values.tolist()
+
+
+def test_a_faded_rate_is_not_an_underflow():
+    text = "key k = comm(a) { rate x; } geometry a = 1e-30; at 0 { x := 1; } a!() | for (_ <- a) { Nil }"
+    assert model(text).run(rng=1).attrs["stop"] == "absorbed"
 
 
 def test_a_sample_reads_a_moving_propensity_at_its_own_time():

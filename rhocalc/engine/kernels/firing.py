@@ -18,6 +18,7 @@ from rhocalc.engine.kernels.machine import (
     TOO_MANY,
     UNRESOLVED,
     Droppable,
+    Effect,
     Machine,
     Member,
     SharedBody,
@@ -38,7 +39,8 @@ def fire(m: Machine, effects: Ints, index: int) -> int:
     if status == FIRED:
         status = rewrite(m, effects, index)
         m.epoch += 1
-        refresh(m, effects[4 * index], effects[4 * index + 1])
+        effect = Effect(effects, 4 * index)
+        refresh(m, effect.first_change, effect.last_change)
         if m.takes | m.escaped != 0:
             _refresh_rest(m)
     return status
@@ -47,7 +49,7 @@ def fire(m: Machine, effects: Ints, index: int) -> int:
 @inline
 def ready(m: Machine, effects: Ints, index: int) -> int:
     """FIRED if the effect can be applied as it stands, or else what Python has to supply first."""
-    at = effects[4 * index + 3]
+    at = Effect(effects, 4 * index).steps
     if at == 0:
         return FIRED
     if at == UNRESOLVED:
@@ -62,18 +64,20 @@ def ready(m: Machine, effects: Ints, index: int) -> int:
 @inline
 def rewrite(m: Machine, effects: Ints, index: int) -> int:
     """Change the cells, and nothing else. The effect must be `ready`."""
-    m.value[effects[4 * index + 2]] += 1
-    if effects[4 * index + 3] != 0:
+    effect = Effect(effects, 4 * index)
+    m.value[effect.key_cell] += 1
+    if effect.steps != 0:
         return _rewrite_in_steps(m, effects, index)
-    _change(m, effects[4 * index], effects[4 * index + 1], 1.0)
+    _change(m, effect.first_change, effect.last_change, 1.0)
     return FIRED
 
 
 @inline
 def repeat(m: Machine, reaction: int, times: float) -> None:
     """`rewrite` some number of times, for an effect that has no steps."""
-    m.value[m.effect[4 * reaction + 2]] += times
-    _change(m, m.effect[4 * reaction], m.effect[4 * reaction + 1], times)
+    effect = Effect(m.effect, 4 * reaction)
+    m.value[effect.key_cell] += times
+    _change(m, effect.first_change, effect.last_change, times)
 
 
 @inline
@@ -85,7 +89,8 @@ def _change(m: Machine, first: int, last: int, times: float) -> None:
 @kernel
 def _rewrite_in_steps(m: Machine, effects: Ints, index: int) -> int:
     step, operand = m.step, m.operand
-    at = effects[4 * index + 3]
+    effect = Effect(effects, 4 * index)
+    at = effect.steps
     while step[at] == ASSUME:
         at += 3
     m.takes = 0
@@ -99,7 +104,7 @@ def _rewrite_in_steps(m: Machine, effects: Ints, index: int) -> int:
     for n in range(m.takes):
         taken = Member(operand, m.taken[n])
         _change(m, taken.first_change, taken.last_change, 1.0)
-    _change(m, effects[4 * index], effects[4 * index + 1], 1.0)
+    _change(m, effect.first_change, effect.last_change, 1.0)
     body_steps = SharedBody(operand, body).steps if body != 0 else 0
     status = _perform(m, body_steps) if body_steps != 0 else FIRED
     return _perform(m, at) if status == FIRED else status

@@ -3,7 +3,7 @@
 Their leaves in the sum tree stay 0. Their weights are summed apart, in a binary heap of floats.
 """
 
-from rhocalc.engine.kernels.machine import INSTANT, Machine
+from rhocalc.engine.kernels.machine import INSTANT, Effect, Machine
 from rhocalc.engine.kernels.pools import draw_from_heap, set_in_heap
 from rhocalc.native.kernel import inline, kernel
 
@@ -11,7 +11,7 @@ from rhocalc.native.kernel import inline, kernel
 @inline
 def timing_of(m: Machine, reaction: int) -> int:
     """The flags INSTANT and MOVES of a reaction's key."""
-    return int(m.timing[m.effect[4 * reaction + 2]]) if m.special_keys != 0 else 0
+    return int(m.timing[Effect(m.effect, 4 * reaction).key_cell]) if m.special_keys != 0 else 0
 
 
 @inline

@@ -41,6 +41,15 @@ FIRST_SCALE = 2.0**30
 FIRED, NEEDS_PRODUCTS, NEEDS_ROOM, PRINTED, NOT_FINITE, TOO_MANY = range(6)
 
 
+class Effect(Record):
+    """What a reaction or an arrival does. Effect n is at offset 4n of `effect` or of `arrival`."""
+
+    first_change: int
+    last_change: int
+    key_cell: int  # which counts the firings
+    steps: int
+
+
 class Droppable(Record):
     """Messages that a capacity may drop. The first three fields are cells."""
 
@@ -96,7 +105,7 @@ class Machine(Struct):
     reactions: int
     coefficient: Floats
     factor: Ints  # three cells, and further steps or minus the operand offset of a threshold
-    effect: Ints  # first change, last change, the key's cell, steps
+    effect: Ints  # an `Effect` for each
     arrival: Ints  # effects that a timer brings about
     change_cell: Ints
     change_by: Floats  # 0 for a cell that a step changes, which only has its readers refreshed

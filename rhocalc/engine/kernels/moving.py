@@ -53,6 +53,8 @@ def bound(m: Machine, reaction: int, present: float, is_renewal: bool) -> float:
     if not (instant and is_renewal):  # one that is closing in on a crossing has no margin to spare
         _choose_margin(m, reaction, at, scale, 0.0 if instant else 2 * scale * upper)
     upper = _guard(m, at)
+    if upper != upper:  # the narrowest window holds a jump between branches, and lasts too little to matter
+        upper = 0.0
     _set_end(m, reaction)
     return 0.0 if instant or scale == 0 else max(scale * upper, present) if upper < math.inf else math.inf
 
@@ -93,7 +95,7 @@ def _choose_window(
     others = max(m.tree[ROOT] / m.scale - m.propensities[reaction], 0.0)
     affordable = 0.0 if instant else 4 * present + others / (2 * m.reactions)
     width = 2 * window.width if is_renewal else 4 * window.first_width
-    width, narrowest = width if width > 0 else 1.0, max(_NARROWEST * m.time, 1e-300)
+    width, narrowest = width if width > 0 else 1.0, _NARROWEST * max(m.time, _NARROWEST)
     m.window_width = math.inf
     while True:
         upper = _upper_bound(m, at)

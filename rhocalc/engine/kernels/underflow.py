@@ -1,7 +1,8 @@
 """Kernels: telling a propensity that is 0 from one that is too small for a float."""
 
 from rhocalc.engine.kernels.factors import after_step
-from rhocalc.engine.kernels.machine import END, Machine
+from rhocalc.engine.kernels.instants import timing_of
+from rhocalc.engine.kernels.machine import END, MOVES, Machine
 from rhocalc.engine.kernels.pools import Pool, pool_of
 from rhocalc.engine.kernels.threshold_groups import Header, has_positive_group
 from rhocalc.native.kernel import inline, kernel
@@ -16,6 +17,8 @@ def underflowed(m: Machine) -> int:
         if value[factor[at]] == 0 or value[factor[at + 1]] == 0 or value[factor[at + 2]] == 0:
             continue
         pool = pool_of(m, reaction)
+        if timing_of(m, reaction) & MOVES != 0:  # such a rate may fade away
+            continue
         if m.coefficient[reaction] == 0 or (pool != 0 and _has_zero(m, Pool(m.operand, pool).shared_steps)):
             continue
         if steps >= 0 and not _has_zero(m, steps):

@@ -122,18 +122,6 @@ def contents(net: Tables, slots: tuple[int, ...]) -> dict[Term, int]:
     return found
 
 
-def opened(counts: dict[Term, int], formula: Formula) -> Term:
-    """Some species as a term, seen under `new`, with no more instances of each than a formula can see."""
-    found: list[tuple[Term, int]] = []
-    for species, count in counts.items():
-        if type(species) is New:
-            most = 1 + len([*formula.walk()])
-            found += [(species.opened()[1], 1) for _ in range(min(count, most))]
-        else:
-            found.append((species, count))
-    return parallel(found)
-
-
 def reached(term: Term, in_bulk: bool) -> Iterator[tuple[Term, int]]:
     """The parts that a process comes to, in written order, with fresh names for each `new`.
 

@@ -3,7 +3,7 @@
 import math
 
 from rhocalc.engine.kernels.clock import is_past, low_part
-from rhocalc.engine.kernels.machine import FIRST_KEY, Machine
+from rhocalc.engine.kernels.machine import FIRST_KEY, Effect, Machine
 from rhocalc.engine.kernels.pools import summed
 from rhocalc.engine.kernels.propensity import current
 from rhocalc.native.kernel import inline, kernel
@@ -76,7 +76,7 @@ def _count_firings(s: Sampler, m: Machine, sign: float) -> None:
 def _inspect(s: Sampler, m: Machine, reactions: int) -> None:
     for _ in range(reactions):
         reaction = s.next_inspected if s.next_inspected < m.reactions else 0
-        key = m.effect[4 * reaction + 2] - FIRST_KEY
+        key = Effect(m.effect, 4 * reaction).key_cell - FIRST_KEY
         if key >= 0 and summed(m, reaction) > 0:
             s.enabled[(s.run - s.first_run) * s.keys + key] = 1
         s.next_inspected = reaction + 1
