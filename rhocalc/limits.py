@@ -15,6 +15,7 @@ EXPANSION = 50_000_000
 SMALL_TERM = 20_000  # a first term that unfolds to less than this is evaluated when the model is read
 LIST_LENGTH = 10_000_000
 LIST_DEPTH = 5_000  # hashing a deeper list could overflow the C stack
+EDGES = 250_000_000
 INTEGER_BITS = 4096
 DENOMINATOR_BITS = 128
 GROUPS = 100_000

@@ -4,15 +4,18 @@ import json
 from collections.abc import Iterable
 from decimal import Context, Decimal
 from fractions import Fraction
+from itertools import batched, count
 from math import inf
 
 from rhocalc import limits
+from rhocalc.calculus.collections import Map, Set, ordered
 from rhocalc.calculus.expressions import Copies, If, Loop, Match, Op, Probe, Ranges
+from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.processes import NIL, After, Bundle, New, Par, Send, written
 from rhocalc.calculus.receipts import Bind, Receipt
 from rhocalc.calculus.recursion import Call
-from rhocalc.calculus.terms import Constant, Display, Name, Node, Pattern, Symbol, Term
-from rhocalc.calculus.values import OPERATORS, Tuple
+from rhocalc.calculus.terms import Constant, Display, Name, Node, Pattern, Private, Symbol, Term, free_in
+from rhocalc.calculus.values import Tuple
 
 # How tightly a piece of text binds. It is bracketed where something tighter is wanted.
 PROCESS, UNIT, EXPRESSION, OPERAND, ATOM = range(5)
@@ -21,13 +24,25 @@ _SHOWN_DEPTH = 60
 
 def show(term: Term, exact: bool = True, depth: float = inf) -> str:
     """With `exact` off, floats lose the `float(...)` that keeps them from being read back as fractions."""
+    return _written(term, exact, depth)[0]
+
+
+def printed(term: Term) -> tuple[str, dict[str, Name | Private]]:
+    """A term's text, and the name that each free identifier of that text stands for."""
+    text, printer = _written(term, True, inf)
+    private = {printer.names[name]: name for name in free_in((term,)) if type(name) is Private}
+    return text, private | {word: name for name, word in printer.channels.items()}
+
+
+def _written(term: Term, exact: bool, depth: float) -> tuple[str, Printer]:
+    """A second pass is needed if a variable took the identifier of a constant that came after it."""
     try:
-        text = (globals_seen := Printer(exact, depth=depth)).term(term)
-        if globals_seen.constants.isdisjoint(globals_seen.names.values()):
-            return text
-        return Printer(exact, globals_seen.constants, depth).term(term)
+        text = (printer := Printer(exact, depth=depth)).term(term)
+        if not printer.constants.isdisjoint(printer.names.values()):
+            text = (printer := Printer(exact, printer.constants, depth)).term(term)
     except RecursionError:
         raise limits.too_deep() from None
+    return text, printer
 
 
 def brief(term: Term, width: int = 80) -> str:
@@ -52,12 +67,16 @@ def shortened(text: str, width: int) -> str:
 
 
 class Printer:
+    """Writes terms, and gives distinct names and variables distinct identifiers in all that it writes."""
+
     def __init__(self, exact: bool = True, taken: Iterable[str] = (), depth: float = inf) -> None:
         self.exact = exact
         self.depth = depth  # below this many more levels, an ellipsis stands for a term
         self.names: dict[Node, str] = {}
-        self.constants: set[str] = set()
+        self.channels: dict[Name, str] = {}
+        self.constants: set[str] = set()  # the identifiers written so far that no binder may take
         self.in_pattern = False  # where a bare identifier would bind afresh
+        self._channel_words: set[str] = set()
         self._taken = dict.fromkeys(taken, 0)
 
     def term(self, term: Term, wanted: int = PROCESS) -> str:
@@ -96,8 +115,12 @@ class Printer:
 
     def identifier(self, name: Name | Symbol) -> str:
         if isinstance(name, Name):
-            self.constants.add(name.text)
-            return name.text
+            if name not in self.channels:
+                words = (f"{name.text}_{number}" if number > 1 else name.text for number in count(1))
+                self.channels[name] = word = next(one for one in words if one not in self._channel_words)
+                self._channel_words.add(word)
+                self.constants.add(word)
+            return self.channels[name]
         if name not in self.names:
             text = name.text
             while text in self._taken:
@@ -120,6 +143,10 @@ class Printer:
                 return f"[{self.each(term)}]", ATOM
             case Tuple():
                 return f"({self.each(term.items)}{',' * (len(term.items) == 1)})", ATOM
+            case Set():
+                return f"Set({self.each(ordered(term.entries))})", ATOM
+            case Map():
+                return self._map((key, term.entries[key]) for key in ordered(term.entries)), ATOM
             case Name():
                 return "*" + self.identifier(term), OPERAND
             case Symbol():
@@ -189,12 +216,23 @@ class Printer:
             text = str(Context(prec=1500).divide(Decimal(value.numerator), value.denominator)).lower()
         return text, OPERAND if value < 0 else ATOM
 
+    def _map(self, entries: Iterable[tuple[Term, ...]]) -> str:
+        return f"{{{', '.join(f'{self.term(key, OPERAND)}: {self.term(value)}' for key, value in entries)}}}"
+
     def _operation(self, op: Op) -> tuple[str, int]:
         if op.name == "list":
             return f"[{self.each(op.args)}]", ATOM
-        if op.name not in OPERATORS:
-            return f"{op.name}({self.each(op.args)})", ATOM
+        if op.name == "map":
+            return self._map(batched(op.args, 2, strict=True)), ATOM
+        notation = OPERATORS[op.name].notation
+        if notation == "constant":
+            self.constants.add(op.name)
+            return op.name, ATOM
+        if notation == "function" or op.name == "set":
+            return f"{'Set' if op.name == 'set' else op.name}({self.each(op.args)})", ATOM
         first = self.term(op.args[0], ATOM)
+        if notation == "method":
+            return f"{first}{op.name}({self.each(op.args[1:])})", ATOM
         if op.name == "index":
             subject = first if first[-1] not in '"}' else f"({first})"
             return f"{subject}[{self.term(op.args[1])}]", ATOM

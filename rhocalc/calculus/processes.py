@@ -206,7 +206,7 @@ def parallel(occurrences: Occurrences) -> Term:
     for term, count in occurrences:
         if type(term) is Par:
             flat += written(term) if count == 1 else [(part, n * count) for part, n in written(term) if count]
-        elif count:
+        elif count and (type(term) is Send or not _is_empty_collection(term)):
             flat.append((term, count))
     for term, _ in flat:
         if type(term) is Scope:
@@ -224,7 +224,13 @@ def parallel(occurrences: Occurrences) -> Term:
 
 def reach(body: Term, env: Env) -> Term:
     """The process that a receipt's body or a timer's becomes when it is reached, with these bindings."""
-    return evaluate(body, env)
+    process = evaluate(body, env)
+    return NIL if _is_empty_collection(process) else process
+
+
+def _is_empty_collection(term: Term) -> bool:
+    """`{}` is the empty map as a value, and `Nil` when it is run."""
+    return getattr(term, "entries", None) == {}
 
 
 def copies(term: Term, count: int, env: Env) -> list[tuple[Term, int]]:

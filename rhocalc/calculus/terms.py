@@ -88,6 +88,12 @@ class Name(Constant):
 
 
 _MINTED: WeakValueDictionary[int, Name] = WeakValueDictionary()
+_CHANNELS: WeakValueDictionary[tuple[str, str], Name] = WeakValueDictionary()
+
+
+def channel(text: str, uri: str = "") -> Name:
+    """The global channel of this name. It is one object in every model, so that their terms can be equal."""
+    return _CHANNELS.setdefault((text, uri), Name(text, uri))
 
 
 def minted(number: int) -> Name:

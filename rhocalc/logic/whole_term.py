@@ -18,6 +18,11 @@ type Counts = dict[Term, int]
 
 def satisfies(counts: Counts, formula: Formula) -> bool:
     """`counts` has the number of copies of each part of the configuration."""
+    return next(solutions(counts, formula), None) is not None
+
+
+def solutions(counts: Counts, formula: Formula) -> Iterator[Env]:
+    """The bindings of the formula's variables under which the configuration satisfies it."""
     # No formula can tell more copies of a `new` apart than it has parts of its own.
     most = 1 + sum(part.sizes()[0] + 1 if type(part) is Equal else 1 for part in formula.walk())
     found: list[tuple[Term, int]] = []
@@ -30,7 +35,7 @@ def satisfies(counts: Counts, formula: Formula) -> bool:
     if any(map(_has_new, formula.walk())):
         mentioned = frozenset(subterms(formula))
         formula = _over_open_names(formula, lambda scope: _instances(scope, parts(term), mentioned), True)
-    return formula.holds(term)
+    return formula.solutions(term, {})
 
 
 def _has_new(formula: Formula) -> bool:

@@ -29,8 +29,6 @@ _HABITS = {
     r"\*\*": "write a power with ^",
     r"[-+*/]=": "write an update in full, as in w := w + 1",
     r"!\?|\?!": "Rholang's synchronous send is not supported; send a return channel, and receive on it",
-    r"%%": "Rholang's string interpolation is not supported; join strings with ++",
-    r"matches\b": "Rholang's `matches` is not supported; use match",
     r"`[^`\n]*`": "Rholang's URIs are not supported as values; use a string",
     r"if\b(?=[^(){}]*\)\s*\{)": "a receipt has no guard; use a pattern, or a key's `where`",
     r"case\s": "a branch has no `case`; write PATTERN => { ... }",
@@ -41,9 +39,8 @@ _HABITS = {
     r"(?<=\d),\d+\s*;": "write a decimal with a point, as in 0.5",
     r"(?<=[\])}\"])!\(": "a channel that is not an identifier is a quoted value; write @ before it",
     r"(?<=\w )\[(?=[^\]\n]*\]\s*[-+*/;)])": "an index follows its list with no space, as in w[0]",
+    r"\.(?!rho\b)[^\W\d]\w*\b(?!\s*\()": "a method needs brackets, as in xs.length()",
     r"\.rho\b": 'write a file\'s name between quotes, as in import "file.rho";',
-    r"(?<!\.)\.[^\W\d]\w*": "methods are not supported; for lists there are len(xs), xs[i] and ++",
-    r"(?<=[\w\"])\s*:(?!=)(?=[^{};]*\})": "Rholang's maps are not supported; use a list of pairs",
 }
 # What the parser stopped at, what came before it, and the cause.
 _AFTER = [

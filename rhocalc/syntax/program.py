@@ -12,8 +12,8 @@ from lark import Tree
 
 from rhocalc import limits
 from rhocalc.calculus.graphs import Graph
-from rhocalc.calculus.processes import NIL, parallel
-from rhocalc.calculus.terms import READY, TRUE, Name, NotSmall, Term, TrialBudget, evaluate
+from rhocalc.calculus.processes import NIL, parallel, reach
+from rhocalc.calculus.terms import READY, TRUE, Name, NotSmall, Term, TrialBudget, channel, evaluate
 from rhocalc.errors import Place, RhoError, Source, placed, suggestion
 from rhocalc.syntax import imports
 from rhocalc.syntax.elaboration import declarations, definitions, statements, terms
@@ -23,6 +23,7 @@ from rhocalc.syntax.python_values import from_python
 from rhocalc.theory.keys import Key
 from rhocalc.theory.theory import Theory
 
+PROCESS_OVERRIDE = "<process>"  # among the overrides, source text that replaces the file's process
 _FRAMES_PER_DEFINITION = 20
 type Report = Callable[[RhoError], None]
 
@@ -41,13 +42,13 @@ class FirstTerm:
         self.place = place
         self.is_small = False
         with suppress(NotSmall), placed(place):
-            self.__dict__["term"] = evaluate(process, {READY: TrialBudget()})
+            self.__dict__["term"] = reach(process, {READY: TrialBudget()})
             self.is_small = True
 
     @cached_property
     def term(self) -> Term:
         with limits.bulk(), placed(self.place), limits.nesting():
-            return evaluate(self.process)
+            return reach(self.process, {})
 
 
 class Program(NamedTuple):
@@ -84,7 +85,7 @@ class Program(NamedTuple):
         scope = evolve(self.scope, source=Source(name, text), reading=reading)
         tree = parse(scope.source, "phrase")
         with _nesting([(scope.source, tree)]):
-            return evaluate(terms.term(tree, scope))
+            return evaluate(scope.term(tree))
 
 
 def elaborate(
@@ -163,14 +164,14 @@ class _Elaboration:
                 self._introduce(name, node, self.scopes[number])
                 self.chosen.append((self.scopes[number], node))
         known = [node.children[0] for _, node in self.chosen if node.data == "param"]
-        for name in self.given.keys() - set(known):
+        for name in self.given.keys() - {*known, PROCESS_OVERRIDE}:
             raise no_such_param(name, known)
 
     def _introduce(self, name: str, node: Syntax, scope: Scope) -> None:
         place = scope.place(node)
         scope.may_bind(node.children[0])
         if node.data == "channel":
-            scope.globals[name] = Name(name)
+            scope.globals[name] = channel(name)
         elif node.data == "param":
             scope.globals[name] = Lazy(
                 name, place, partial(self._param, name, node.children[1], scope, place)
@@ -255,12 +256,15 @@ class _Elaboration:
         )
 
     def _first_term(self, scope: Scope) -> FirstTerm:
+        if PROCESS_OVERRIDE in self.given:
+            scope = evolve(scope, source=Source("<term>", self.given[PROCESS_OVERRIDE].text))
+            self.process = parse(scope.source, "phrase")
         is_composed = getattr(self.process, "data", "") == "proc"
         units = self.process.children if is_composed else [self.process] * (self.process is not None)
         read, place = [], scope.place(self.process)
         for unit in units:
             with self._reporting(scope, unit), placed(place):
-                read.append((terms.term(unit, scope.may_read(PROCESS)), 1))
+                read.append((scope.may_read(PROCESS).process(unit), 1))
         with self._reporting(scope, self.process), placed(place):
             return FirstTerm(parallel(read), place)
         return FirstTerm(NIL, place)

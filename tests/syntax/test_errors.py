@@ -51,15 +51,10 @@ MISTAKES = {
     "a!(‸True)": "did you mean true?",
     "import ‸hebian;": "did you mean hebbian?",
     # Rholang that is outside the subset.
-    "a!([1]‸.length())": "methods are not supported",
-    'a!({"k"‸: 1})': "maps are not supported",
-    "a!(‸Set(1))": "sets are not supported",
     "new r(‸`rho:registry:lookup`) in Nil": "is not supported",
     "a‸!?(1); Nil": "synchronous send is not supported",
-    'a!("x" ‸%% 1)': "interpolation is not supported",
-    "if (1 ‸matches Int) Nil": "`matches` is not supported",
     "‸let x <- 1 in { Nil }": "`let` is not supported",
-    "for (@{x /\\ ‸ByteArray} <- a) { Nil }": "byte arrays are not supported",
+    "a!(‸ByteArray)": "byte arrays are not supported",
 }
 
 

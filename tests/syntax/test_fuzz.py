@@ -17,6 +17,7 @@ def F(p) = { a!(p) } update u(p) { w[p] := 1; } key k[j] = comm(@[*a, j]) { rate
 """
 NAMES = (
     "a a a b n n xs w x F u k o j j y y _ Nil true Int now min len range sum count holds fired comm out nu"
+    " Set get size toList"
 )
 SAMPLES = {
     "NAME": NAMES.split(),
@@ -31,6 +32,8 @@ SAMPLES = {
     "DIVIDE": ["/"],
     "INSTANT": ["instant"],
     "BUNDLE": ["bundle+", "bundle0"],
+    "MATCHES": ["matches"],
+    "DIFFERENCE": ["--"],
     "REMOVE": ["remove"],
     "_INDEX": ["\b["],
 } | {t.name: [t.pattern.value] for t in grammar().terminals if t.pattern.type == "str"}

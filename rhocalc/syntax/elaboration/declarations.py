@@ -82,7 +82,8 @@ def equations(
     if [step.data for step in body.children] != ["amplitude"]:
         raise scope.error(name, "an equation has exactly one statement, its `amplitude`")
     amplitude = body.children[0].children[1]
-    sides = [terms.term(node, inner.may_read(CONSTANT)) for node in (left, right, amplitude)]
+    inner = inner.may_read(CONSTANT)
+    sides = [inner.process(left), inner.process(right), inner.term(amplitude)]
     found = []
     for env in members:
         one, other, value = (evaluate(side, env) for side in sides)

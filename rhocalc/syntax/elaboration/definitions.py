@@ -6,6 +6,7 @@ from attrs import evolve
 from lark import Tree
 
 from rhocalc.calculus.expressions import suspended
+from rhocalc.calculus.processes import NIL
 from rhocalc.calculus.recursion import Definition, unguarded
 from rhocalc.calculus.terms import READY, Budget, Term, Var
 from rhocalc.syntax.elaboration import terms
@@ -35,7 +36,7 @@ def declare(main: Scope) -> None:
 def _macro(declared: Declared) -> Macro:
     _, parameters, body = declared.syntax.children
     variables, inner = declared.scope.fresh(parameters.children)
-    return variables, terms.shared(body, inner.may_read(MACRO))
+    return variables, NIL if body.data == "empty" else terms.shared(body, inner.may_read(MACRO))
 
 
 def _member(bodies: Lazy, name: str) -> Macro:

@@ -7,9 +7,11 @@ from attrs import evolve, frozen
 from lark import Token, Tree
 
 from rhocalc import limits
+from rhocalc.calculus.processes import NIL
 from rhocalc.calculus.terms import Name, Var, free_in, is_dynamic
 from rhocalc.calculus.values import whole
 from rhocalc.errors import RhoError, placed
+from rhocalc.logic.entries import Entries
 from rhocalc.logic.formulae import (
     ANYTHING,
     TYPES,
@@ -24,7 +26,7 @@ from rhocalc.logic.formulae import (
     Or,
 )
 from rhocalc.logic.spatial import Comm, In, Out, Separation, separation
-from rhocalc.syntax.elaboration.scope import LITERALS, Scope
+from rhocalc.syntax.elaboration.scope import EMPTY_MAP, LITERALS, Declared, Scope
 from rhocalc.syntax.parser import Syntax
 
 _BINDERS = ("receipt", "contract", "select", "new")
@@ -40,7 +42,15 @@ def pattern(
     node: Syntax, scope: Scope, captured: dict[str, Var], shared: dict[str, Var] | None = None
 ) -> Formula:
     """A formula in a receipt or a case. Each identifier binds afresh, and is added to `captured`."""
-    found = _Reader(scope, {} if shared is None else shared, captured).read(node)
+    return _checked(_Reader(scope, {} if shared is None else shared, captured).read(node), node, scope)
+
+
+def test(node: Syntax, scope: Scope) -> Formula:
+    """The pattern of a `matches`, in which an identifier matches anything and binds nothing."""
+    return _checked(_Reader(scope, {}, {}, binds=False).read(node), node, scope)
+
+
+def _checked(found: Formula, node: Syntax, scope: Scope) -> Formula:
     for part in found.walk():
         if type(part) is Modal:
             raise scope.error(node, "a pattern looks at a value alone, so it cannot use can, must or nu")
@@ -66,6 +76,7 @@ class _Reader:
     captured: dict[str, Var] | None = None  # given only in a pattern
     fixed_points: Mapping[str, bool] = {}  # the variables of enclosing `nu`s, and whether each is negated
     repeated: bool = False  # inside the `N` of `comm(N...)`
+    binds: bool = True
 
     def read(self, node: Syntax) -> Formula:
         if isinstance(node, Token):
@@ -88,6 +99,15 @@ class _Reader:
             case "list":
                 rest = self.read(children[2]) if children[1:] else None
                 return Items(self._args(children[0]), rest).folded()
+            case "map":
+                *entries, _, rest = children[1:]
+                return self._entries(self._each(entries[::2]), self._each(entries[1::2]), rest)
+            case "call" if children[0] == "Set" and type(self.scope.globals.get("Set")) is not Declared:
+                if children[2] and not children[3]:
+                    raise self.scope.error(
+                        children[2], "a remainder needs a name, as in Set(1 ...rest) or ..._"
+                    )
+                return self._entries(self._args(children[1]), None, children[3])
             case "tuple":
                 return Items((self.read(children[0]), *self._args(children[1])), None, True).folded()
             case "send":
@@ -95,6 +115,8 @@ class _Reader:
             case "in_":
                 return self._in(children[0].children)
             case "call" if children[0] in FORMS:
+                if children[3]:
+                    raise self.scope.error(children[3], "this `...` takes no name after it")
                 return self._form(children[0], children[1].children if children[1] else [], children[2])
         return self._value(node)
 
@@ -103,6 +125,11 @@ class _Reader:
 
     def _args(self, args: Syntax) -> tuple[Formula, ...]:
         return self._each(args.children) if args else ()
+
+    def _entries(
+        self, keys: tuple[Formula, ...], values: tuple[Formula, ...] | None, rest: Syntax
+    ) -> Formula:
+        return Entries(keys, values, rest and self.read(rest), self.captured is not None).folded()
 
     def _joined(self, node: Syntax) -> list[Syntax]:
         return node.children if isinstance(node, Tree) and node.data == "arg" else [node]
@@ -113,13 +140,15 @@ class _Reader:
             return ANYTHING
         if name in TYPES:
             return OfType(name)
-        if name in ("ByteArray", "Uri") and self.captured is not None:  # it would bind, and match anything
-            raise self.scope.undeclared(token)
+        if name in ("ByteArray", "Uri") and self.captured is not None:
+            return Not(ANYTHING)  # Rholang has these types, and no value here is of either
         if name in self.fixed_points:
             if self.fixed_points[name]:
                 raise self.scope.error(token, f"{name} is negated, so nu({name}, ...) has no fixed point")
             return Modal("variable", None, name)
         if self.captured is not None and name not in LITERALS:
+            if not self.binds:
+                return ANYTHING
             if name in self.captured:
                 raise self.scope.error(
                     token, f"{name} is bound twice here; compare two variables in the body"
@@ -163,8 +192,8 @@ class _Reader:
             return node.children[0]
         if node.data in _BINDERS:
             return node
-        skipped = int(node.data == "call")
-        return Tree(node.data, [*node.children[:skipped], *map(self._outer_only, node.children[skipped:])])
+        word = {"call": 0, "method": 1}.get(node.data)  # the position of a function's or a method's name
+        return Tree(node.data, [c if n == word else self._outer_only(c) for n, c in enumerate(node.children)])
 
     def _separation(self, operands: tuple[Formula, ...], node: Syntax) -> Formula:
         if any(type(part) is Modal for operand in operands for part in operand.walk()):
@@ -183,7 +212,8 @@ class _Reader:
     def _in(self, args: list[Syntax]) -> Formula:
         if len(args) > 2:
             raise self.scope.error(args[2], "in(...) takes channels and at most a formula for the body")
-        return In(self._each(self._joined(args[0])), *self._each(args[1:]))
+        bodies = [Equal(NIL) if body == Equal(EMPTY_MAP) else body for body in self._each(args[1:])]
+        return In(self._each(self._joined(args[0])), *bodies)
 
     def _form(self, word: Syntax, args: list[Syntax], dots: Syntax) -> Formula:
         least, most = {"can": (1, 1), "must": (1, 1), "nu": (2, 2)}.get(word, (1, inf))

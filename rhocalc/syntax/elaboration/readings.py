@@ -6,16 +6,18 @@ from typing import Any, cast
 from lark import Token
 
 from rhocalc.calculus.expressions import Case, Match, Op, Probe, ProbeKind
+from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import After
 from rhocalc.calculus.terms import Compound, Name, Term, evaluate, is_closed, is_dynamic
-from rhocalc.logic.formulae import ANYTHING, Equal, Formula, Items
+from rhocalc.logic.formulae import ANYTHING, Equal
 from rhocalc.syntax.elaboration import formulae
 from rhocalc.syntax.elaboration.scope import AMPLITUDE, OBSERVABLE, Declared, Scope
 from rhocalc.syntax.parser import Syntax
+from rhocalc.theory.rates import is_definite
 
 FUNCTIONS = ("count", "payloads", "holds", "fired", "propensity")
-DRAWS = {"uniform": 2, "normal": 2, "exponential": 1, "gamma": 2, "bernoulli": 1}  # with their arities
+DRAWS = [name for name, row in OPERATORS.items() if row.draws]
 
 
 def is_observable(name: Syntax, meaning: Any, scope: Scope) -> bool:
@@ -31,6 +33,8 @@ def named(name: Syntax, indices: Sequence[Syntax], scope: Scope) -> Term:
         return _observable(name, tuple([scope.static(index, "an index") for index in indices]), scope)
     if meaning is None and name == "now" and not indices:
         return _probe("now", "now", (), name, scope)
+    if meaning is None and name in OPERATORS and OPERATORS[name].notation == "constant" and not indices:
+        return Op(str(name), (), scope.place(name))
     if meaning is None:
         raise scope.undeclared(name)
     if meaning.kind not in ("weight", "trace"):
@@ -71,10 +75,6 @@ def check(term: Term, node: Syntax, scope: Scope) -> None:
         check(term.fields(), node, scope)
 
 
-def _is_definite(channel: Formula) -> bool:
-    return all(type(part) is Equal or (type(part) is Items and not part.rest) for part in channel.walk())
-
-
 def _is_key(meaning: Any) -> bool:
     return type(meaning) is Declared and meaning.kind == "key"
 
@@ -112,6 +112,6 @@ def _probe(kind: ProbeKind, subject: str, args: tuple[Term, ...], node: Syntax, 
     if kind not in scope.reading.kinds:
         what = f"the {kind} {subject}" if kind in ("weight", "trace") else kind
         raise scope.error(node, f"{scope.reading.what} may not read {what}")
-    if kind == "count" and scope.reading is AMPLITUDE and not _is_definite(args[0]):
+    if kind == "count" and scope.reading is AMPLITUDE and not is_definite(args[0]):
         raise scope.error(node, f"{scope.reading.what} may count one definite channel, but not a namespace")
     return Probe(kind, subject, args, scope.place(node))

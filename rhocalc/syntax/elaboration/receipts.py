@@ -61,7 +61,7 @@ def select(scope: Scope, keyword: Syntax, *children: Syntax) -> Term:
 
 
 def _body(block: Syntax, scope: Scope, captured: dict[str, Var]) -> Term:
-    return scope.binding(captured).may_read(BODY).term(block)
+    return scope.binding(captured).may_read(BODY).process(block)
 
 
 def _group(group: Syntax, scope: Scope, shared: dict[str, Var]) -> tuple[tuple[Bind, ...], dict[str, Var]]:

@@ -6,23 +6,35 @@ from typing import Any, NamedTuple
 
 from attrs import evolve, frozen
 
-from rhocalc.calculus.expressions import ProbeKind
-from rhocalc.calculus.processes import NIL
+from rhocalc.calculus.collections import Map
+from rhocalc.calculus.expressions import If, Match, ProbeKind
+from rhocalc.calculus.processes import NIL, Bundle
 from rhocalc.calculus.recursion import Definition
-from rhocalc.calculus.terms import FALSE, TRUE, Term, Var, evaluate, is_dynamic
+from rhocalc.calculus.terms import FALSE, TRUE, Term, Var, channel, evaluate, is_dynamic
 from rhocalc.errors import Kind, Place, RhoError, Source, suggestion
 from rhocalc.syntax.parser import Syntax, first_token
 
 LITERALS = {"Nil": NIL, "true": TRUE, "false": FALSE}
 # Words of Rholang and of Python, which mean nothing here unless they are declared.
 ELSEWHERE = {
-    "Set": "Rholang's sets are not supported; use a list",
     "ByteArray": "Rholang's byte arrays are not supported; use a string",
     "Uri": "Rholang's URIs are not supported as values; use a string",
-    "pi": "pi is not declared; declare it, as in param pi = 3.141592653589793;",
     "ln": "ln is not declared; the natural logarithm is log",
     "pow": "pow is not declared; write a power with ^",
 }
+
+
+EMPTY_MAP = Map({})
+
+
+def _as_process(term: Term) -> Term:
+    """Where it is run, `{}` is `Nil` and a bundle is the process inside it."""
+    if type(term) is If:
+        return If(term.condition, _as_process(term.then), _as_process(term.otherwise), term.place)
+    if type(term) is Match:
+        cases = tuple([case._replace(body=_as_process(case.body)) for case in term.cases])
+        return Match(term.subject, cases, term.place)
+    return NIL if term is EMPTY_MAP else _as_process(term.body) if type(term) is Bundle else term
 
 
 class Declared(NamedTuple):
@@ -88,9 +100,14 @@ class Scope:
     locals: Mapping[str, Term] = {}
     reading: Reading = CONSTANT
     cycle: frozenset[Definition] = frozenset()  # the recursive defs whose bodies are being read
+    any_channel: bool = False  # an identifier that is not declared is a channel
 
     def term(self, node: Syntax) -> Term:
         return self.read_term(node, self)
+
+    def process(self, node: Syntax) -> Term:
+        """A term in a place where it is run."""
+        return _as_process(self.term(node))
 
     def constant(self, node: Syntax) -> Term:
         """The value of an expression that reads only params, and whatever is bound around it."""
@@ -149,6 +166,8 @@ class Scope:
             return self.locals[name]
         found = self.globals.get(name, LITERALS.get(name))
         self.used.add(name)
+        if found is None and self.any_channel and getattr(token, "type", "") == "NAME" and name != "_":
+            return channel(name)
         return found.get() if isinstance(found, Lazy) else found
 
     def undeclared(self, token: Syntax, also: Iterable[str] = ()) -> RhoError:

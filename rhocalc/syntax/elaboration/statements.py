@@ -6,7 +6,7 @@ from attrs import evolve
 from lark import Tree
 
 from rhocalc.calculus.expressions import Loop, Op, Probe, probes
-from rhocalc.calculus.terms import STATE, TRUE, Term, Var, evaluate, is_dynamic
+from rhocalc.calculus.terms import STATE, TRUE, Term, Var, evaluate, is_dynamic, takes_draws
 from rhocalc.logic.formulae import Formula
 from rhocalc.syntax.elaboration import formulae, readings, terms
 from rhocalc.syntax.elaboration.scope import AMPLITUDE, PROCESS, RATE, UPDATE, Declared, Scope
@@ -141,7 +141,7 @@ class _Reader:
                 case "perform":
                     self._perform(first, rest[0].children if rest[0] else [], scope, update)
                 case "add" if self.may_add:
-                    process = terms.term(rest[0], scope.may_read(PROCESS))
+                    process = scope.may_read(PROCESS).process(rest[0])
                     if any(name is not STATE and is_dynamic(name) for name in getattr(process, "free", ())):
                         raise scope.error(first, "`add` may read a weight itself, but not through a `let`")
                     update.append(Add(process))
@@ -162,7 +162,7 @@ class _Reader:
         if not is_dynamic(value):
             return value
         if type(value) is Loop or (type(value) is Op and value.name in ("list", "++")):
-            if any(probe.kind == "draw" for probe in probes(value)):
+            if takes_draws(value):
                 raise scope.error(node, "a `let` cannot keep a list of draws; keep its sum or its entries")
             self.lists.append((node, scope, value))
             return value

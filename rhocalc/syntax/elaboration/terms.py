@@ -1,13 +1,15 @@
 """Parse trees to terms. This resolves names and evaluates nothing, so a dead branch costs nothing."""
 
 import json
-import re
 from collections.abc import Callable
 from typing import Any
 
 from lark import Token
 
-from rhocalc.calculus.expressions import BUILTINS, Case, Copies, If, Let, Loop, Match, Op, Probe, Ranges
+from rhocalc.calculus.collections import Collection
+from rhocalc.calculus.expressions import Case, Copies, If, Let, Loop, Match, Op, Ranges
+from rhocalc.calculus.operators import OPERATORS
+from rhocalc.calculus.output import URIS
 from rhocalc.calculus.processes import NIL, After, Bundle, Send, parallel, restrict
 from rhocalc.calculus.recursion import Call, Definition
 from rhocalc.calculus.terms import (
@@ -18,20 +20,25 @@ from rhocalc.calculus.terms import (
     Name,
     Term,
     Var,
+    channel,
     free_in,
     is_closed,
-    takes_draws,
 )
 from rhocalc.calculus.values import Tuple, numeral, wrong
-from rhocalc.errors import Place, RhoError, placed
-from rhocalc.logic.formulae import Capture
+from rhocalc.errors import Place, RhoError, placed, suggestion
+from rhocalc.logic.formulae import ANYTHING
 from rhocalc.syntax.elaboration import formulae, readings, receipts
-from rhocalc.syntax.elaboration.scope import Declared, Scope
+from rhocalc.syntax.elaboration.scope import EMPTY_MAP, Declared, Scope
 from rhocalc.syntax.parser import Syntax
 lazy from rhocalc.formats.graph_files import read_graph
 
-_DIFFERENCE = re.compile(r"--\s*\[")
-PRINTERS = ("rho:io:stdout", "rho:io:stdoutAck")
+FUNCTIONS = [name for name, row in OPERATORS.items() if row.notation == "function"]
+METHODS = [name.removeprefix(".") for name, row in OPERATORS.items() if row.notation == "method"]
+_UNSUPPORTED = dict.fromkeys(
+    ("toByteArray", "toUtf8Bytes", "hexToBytes", "bytesToHex"),
+    "Rholang's byte arrays are not supported; use a string",
+)
+PRINTERS = URIS
 WRITTEN_OUT = 10_000_000
 SHORT_CHAIN = 24  # operands; a longer chain is regrouped
 
@@ -88,11 +95,9 @@ def printer(fresh: Syntax, scope: Scope) -> Name | None:
     name, uri = fresh.children
     if uri is None:
         return None
-    if uri[1:-1] not in PRINTERS:
-        raise scope.error(
-            uri, f"{uri} is not supported; the system channels are `{'` and `'.join(PRINTERS)}`"
-        )
-    return Name(str(name), uri[1:-1])
+    if uri[1:-1] not in URIS:
+        raise scope.error(uri, f"{uri} is not supported; the system channels are `{'`, `'.join(URIS)}`")
+    return channel(str(name), uri[1:-1])
 
 
 def _is_value(name: Syntax, meaning: Term, scope: Scope) -> bool:
@@ -112,7 +117,7 @@ def _new(scope: Scope, *children: Syntax) -> Term:
     *fresh, body = children
     variables, inner = scope.fresh(one.children[0] for one in fresh)
     printers = {found.text: found for one in fresh if (found := printer(one, scope))}
-    return restrict(variables, term(body, inner.binding(printers)))
+    return restrict(variables, inner.binding(printers).process(body))
 
 
 def _match(scope: Scope, keyword: Syntax, subject: Syntax, *cases: Syntax) -> Term:
@@ -125,40 +130,46 @@ def _match(scope: Scope, keyword: Syntax, subject: Syntax, *cases: Syntax) -> Te
 
 
 def _after(scope: Scope, word: Syntax, delay: Syntax, body: Syntax) -> Term:
-    return After(term(delay, scope.in_delay()), term(body, scope), scope.place(word))
+    return After(term(delay, scope.in_delay()), scope.process(body), scope.place(word))
 
 
 def _bundle(scope: Scope, word: Syntax, body: Syntax) -> Term:
     rights = word.removeprefix("bundle")
-    bundle = Bundle(term(body, scope), rights in ("", "+"), rights in ("", "-"))
+    bundle = Bundle(
+        NIL if body.data == "empty" else term(body, scope), rights in ("", "+"), rights in ("", "-")
+    )
     bundle.free |= {READY}  # so that a message or a bind on it is checked, and opens it
     return bundle
 
 
 def _loop(scope: Scope, kind: str, header: Syntax, body: Syntax) -> Term:
     over, inner = ranges(header, scope)
-    return Loop("par" if kind == "par" else "list", over, term(body, inner), scope.place(header))
+    return Loop(
+        "par" if kind == "par" else "list",
+        over,
+        inner.process(body) if kind == "par" else term(body, inner),
+        scope.place(header),
+    )
 
 
 def _operators(scope: Scope, first: Syntax, *rest: Syntax) -> Term:
-    if len(rest) > 2 * SHORT_CHAIN and set(rest[::2]) in ({"+"}, {"-"}, {"+", "-"}, {"*"}, {"++"}):
-        return _long_chain(scope, first, rest)
     left = term(first, scope)
+    is_long = len(rest) > 2 * SHORT_CHAIN and set(rest[::2]) in ({"+"}, {"-"}, {"+", "-"}, {"*"}, {"++"})
+    is_collection = isinstance(left, Collection) or (type(left) is Op and left.name in ("map", "set"))
+    if is_long and not is_collection:
+        return _long_chain(scope, left, rest)
     for operator, operand in zip(rest[::2], rest[1::2], strict=True):
-        if operator == "-" and _DIFFERENCE.match(scope.source.text, operator.start_pos):
-            raise scope.error(
-                operator, "Rholang's `--` is not supported; filter the list with a comprehension"
-            )
         left = Op(str(operator), (left, term(operand, scope)), scope.place(operator))
     return left
 
 
-def _long_chain(scope: Scope, first: Syntax, rest: tuple[Syntax, ...]) -> Term:
-    operands = [term(first, scope)]
+def _long_chain(scope: Scope, first: Term, rest: tuple[Syntax, ...]) -> Term:
+    name, place = "+" if rest[0] == "-" else str(rest[0]), scope.place(rest[0])
+    # Only a sum of numbers may be regrouped, so the product refuses a set.
+    operands = [Op("*", (1, first), place) if name == "+" else first]
     for operator, operand in zip(rest[::2], rest[1::2], strict=True):
         value = term(operand, scope)
         operands.append(Op("negate", (value,), scope.place(operator)) if operator == "-" else value)
-    name, place = "+" if rest[0] == "-" else str(rest[0]), scope.place(rest[0])
     return _balanced(operands, lambda left, right: Op(name, (left, right), place))
 
 
@@ -203,9 +214,13 @@ def _index(scope: Scope, subject: Syntax, args: Syntax) -> Term:
     return Op("index", (term(subject, scope), *terms(args, scope)), scope.place(subject))
 
 
-def _call(scope: Scope, name: Syntax, args: Syntax, dots: Syntax) -> Term:
+def _call(scope: Scope, name: Syntax, args: Syntax, dots: Syntax, rest: Syntax) -> Term:
     meaning = scope.globals.get(name)
     given = args.children if args else []
+    if name == "Set" and type(meaning) is not Declared:
+        if dots:
+            raise scope.error(dots, "`...` belongs in a pattern; join sets with ++")
+        return Op("set", terms(args, scope), scope.place(name))
     if dots or (name in formulae.FORMS and type(meaning) is not Declared):
         raise scope.error(name, f"{name}(...) is a formula; use it in a key, a pattern or holds(...)")
     if type(meaning) is Declared and meaning.kind in ("def", "recursive def"):
@@ -214,34 +229,47 @@ def _call(scope: Scope, name: Syntax, args: Syntax, dots: Syntax) -> Term:
     if name in readings.FUNCTIONS or name == "graph":
         scope.check_arity(name, len(given), 1, 1)
         return _graph(given[0], scope) if name == "graph" else readings.call(name, given[0], scope)
-    if name in readings.DRAWS:
-        scope.check_arity(name, len(given), readings.DRAWS[name], readings.DRAWS[name])
-        return readings.draw(name, terms(args, scope), scope)
-    if name not in BUILTINS:
+    if name not in FUNCTIONS:
         if scope.meaning(name) is None:
-            raise scope.undeclared(name, [*BUILTINS, *readings.FUNCTIONS, *readings.DRAWS, "graph"])
+            raise scope.undeclared(name, [*FUNCTIONS, *readings.FUNCTIONS, "graph", "Set"])
         raise scope.error(
             name, f"{name} is not a function or a def; to send on a channel, write {name}!(...)"
         )
-    scope.check_arity(name, len(given), *BUILTINS[name][1:])
+    row = OPERATORS[name]
+    scope.check_arity(name, len(given), row.least, row.most)
+    if name in readings.DRAWS:
+        return readings.draw(name, terms(args, scope), scope)
     return Op(str(name), terms(args, scope), scope.place(name))
 
 
+def _method(scope: Scope, subject: Syntax, name: Syntax, args: Syntax) -> Term:
+    if name not in METHODS:
+        raise scope.error(
+            name, _UNSUPPORTED.get(name, f"there is no method {name}{suggestion(name, METHODS)}")
+        )
+    row, given = OPERATORS[f".{name}"], terms(args, scope)
+    scope.check_arity(name, len(given), row.least - 1, row.most - 1)
+    return Op(row.name, (term(subject, scope), *given), scope.place(name))
+
+
+def _map(scope: Scope, brace: Syntax, *children: Syntax) -> Term:
+    *entries, dots, _ = children
+    if dots:
+        raise scope.error(dots, "`...` belongs in a pattern; join maps with ++")
+    return Op("map", tuple([term(entry, scope) for entry in entries]), scope.place(brace))
+
+
+def _matches(scope: Scope, subject: Syntax, word: Syntax, shape: Syntax) -> Term:
+    cases = Case(formulae.test(shape, scope), (), TRUE), Case(ANYTHING, (), FALSE)
+    return Match(term(subject, scope), cases, scope.place(word))
+
+
 def _use(scope: Scope, name: Syntax, args: tuple[Term, ...], recursive: Definition | None) -> Term:
-    """A use of a def. An argument that draws is drawn once, however often the body mentions it."""
-    values = [Var("drawn") if _is_drawn_value(arg) else arg for arg in args]
-    if recursive is None or recursive not in scope.cycle:
-        variables, body = scope.macros[name].get()
-        readings.check(body, name, scope)
-    use: Term = Call(recursive, tuple(values)) if recursive else Let(variables, tuple(values), body)
-    for value, arg in zip(values, args, strict=True):
-        if value is not arg:
-            use = Match(arg, (Case(Capture(value), (value,), use),), scope.place(name))
-    return use
-
-
-def _is_drawn_value(arg: Term) -> bool:
-    return type(arg) in (Probe, Op) and takes_draws(arg)
+    if recursive is not None and recursive in scope.cycle:
+        return Call(recursive, args)
+    variables, body = scope.macros[name].get()
+    readings.check(body, name, scope)
+    return Call(recursive, args) if recursive else Let(variables, args, body)
 
 
 def _graph(argument: Syntax, scope: Scope) -> Term:
@@ -271,8 +299,8 @@ def _inner(scope: Scope, only: Syntax) -> Term:
 # For each rule of the grammar, a function of the scope and the rule's children.
 _RULES: dict[str, Any] = {
     "name": _name,
-    "proc": lambda scope, *units: parallel([(term(unit, scope), 1) for unit in units]),
-    "copies": lambda scope, n, of, body: Copies(term(n, scope), term(body, scope), scope.place(n)),
+    "proc": lambda scope, *units: parallel([(scope.process(unit), 1) for unit in units]),
+    "copies": lambda scope, n, of, body: Copies(term(n, scope), scope.process(body), scope.place(n)),
     "new": _new,
     "conditional": _conditional,
     "ternary": _conditional,
@@ -291,7 +319,10 @@ _RULES: dict[str, Any] = {
     "tuple": lambda scope, first, rest: Tuple((term(first, scope), *terms(rest, scope))),
     "bundle": _bundle,
     "list": _list,
-    "empty": lambda scope, bracket: NIL if bracket == "{" else (),
+    "map": _map,
+    "method": _method,
+    "matches": _matches,
+    "empty": lambda scope, bracket: EMPTY_MAP if bracket == "{" else (),
     "index": _index,
     "call": _call,
     "outer": _misplaced("`=` refers to an outer variable in a pattern; here, leave it out"),

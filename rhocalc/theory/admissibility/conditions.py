@@ -181,6 +181,10 @@ def _apply(store: Store, env: Bindings, name: str, slot: object, values: tuple[P
         steps = tuple([(of_kind, value, _OPERANDS[name]) for value in values])
         steps += ((unless, (same, values[-1], 0)),) * (name in _DIVISIONS)
         steps += ((_result, slot, application),)
+        if store.has_sets and name in ("+", "-"):
+            on_sets = Application(f"set {name}", values)
+            is_defined = (_is_defined, f"a `where` may use `{name}` on a set or a map", on_sets)
+            return [(steps, env), (((of_kind, first, kind.OTHER), is_defined, (_result, slot, on_sets)), env)]
     elif name == "^" and type(values[1]) is int and values[1] > 0:
         steps = (of_kind, first, kind.NUMBER), (_result, slot, application)
     elif name in _NON_LINEAR:
@@ -196,9 +200,14 @@ def _apply(store: Store, env: Bindings, name: str, slot: object, values: tuple[P
     return [(steps, env)]
 
 
+def _is_defined(store: Store, env: Bindings, reason: str, application: Application) -> Outcome:
+    return [((guess(store, reason, application),), env)]
+
+
 def _result(store: Store, env: Bindings, slot: object, application: Application) -> Outcome:
     if application not in store.results:
-        store.results[application] = Hole(kind.NUMBER if is_arithmetic(application) else kind.ANY)
+        kinds = kind.OTHER if application.name in ("set +", "set -") else kind.ANY
+        store.results[application] = Hole(kind.NUMBER if is_arithmetic(application) else kinds)
     return let(store, env, slot, store.results[application])
 
 

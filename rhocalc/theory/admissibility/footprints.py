@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from rhocalc.calculus.labelling import components
 from rhocalc.calculus.terms import TRUE, Term, Var
+from rhocalc.logic.entries import Entries
 from rhocalc.logic.formulae import And, Capture, Equal, Formula, Items, Not, Or
 from rhocalc.logic.spatial import Comm, In, Out, Separation
 from rhocalc.theory.admissibility.spans import Path, are_apart, are_sorted, clusters, pinned, spans
@@ -163,6 +164,8 @@ def binds_one_way(formula: Formula, where: Term) -> bool:
                 group[-1] == len(formula.channels) or not are_sorted([channels[n] for n in group], where)
             ):
                 return False
+    if type(formula) is Entries and any(type(key) is not Equal for key in formula.keys):
+        return False
     inner = where if type(formula) is And else TRUE
     return type(formula) not in (Or, In, Separation) and all(
         binds_one_way(one, inner) for one in formula.children()

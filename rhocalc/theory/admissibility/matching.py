@@ -5,6 +5,7 @@ from itertools import combinations, islice
 
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.terms import Var, truth
+from rhocalc.logic.entries import Entries
 from rhocalc.logic.formulae import ANYTHING, And, Capture, Equal, Formula, Items, Not, OfType, Or
 from rhocalc.logic.spatial import Comm, In, Out, Separation
 from rhocalc.theory.admissibility import store as kind
@@ -76,6 +77,8 @@ def match(store: Store, env: Bindings, formula: Formula, term: Partial) -> Outco
         values = ANYTHING if formula.values is None else Items(formula.values)
         persistent = ANYTHING if formula.persistent is None else Equal(truth(formula.persistent))
         steps = (of_kind, term, kind.MESSAGE), (_inside, term, (formula.channel, values, persistent))
+    elif type(formula) is Entries:
+        steps = (of_kind, term, kind.OTHER), (_entries, formula, term)
     elif type(formula) is In:
         steps = (of_kind, term, kind.RECEIPT), (_receipt, formula, term)
     return [(steps, env)]
@@ -109,6 +112,16 @@ def _beyond(store: Store, env: Bindings, formula: Formula, term: Partial) -> Out
     """Leave it open whether the formula holds."""
     test = guess(store, f"{brief(formula)} is outside the decided fragment")
     return [((test,), env | {variable: Hole() for variable in _unbound(formula, env)})]
+
+
+def _entries(store: Store, env: Bindings, formula: Entries, term: Partial) -> Outcome:
+    """The search does not look inside maps and sets. It knows only that a test gives one answer."""
+    if formula.free:
+        return _beyond(store, env, formula, term)
+    if (known := store.closed(term)) is not None:
+        return formula.holds(known)
+    reason = f"{brief(formula)} is outside the decided fragment"
+    return [((guess(store, reason, (formula, store.resolve(term))),), env)]
 
 
 def _each(formulae: Iterable[Formula], terms: Terms) -> Steps:

@@ -5,11 +5,14 @@ from itertools import count
 from math import inf
 from typing import NamedTuple
 
+from rhocalc.calculus.collections import Collection
+from rhocalc.calculus.expressions import Op
 from rhocalc.calculus.processes import NIL
 from rhocalc.calculus.receipts import Arm, Bind
-from rhocalc.calculus.terms import FALSE, Name, Term, Var
+from rhocalc.calculus.terms import FALSE, Name, Term, Var, subterms
 from rhocalc.calculus.values import Tuple, number
 from rhocalc.errors import RhoError
+from rhocalc.logic.entries import Entries
 from rhocalc.logic.spatial import Redex
 from rhocalc.theory.admissibility import store as kind
 from rhocalc.theory.admissibility.bounds import Bounds
@@ -95,16 +98,25 @@ def _branches(question: Question, budget: Budget) -> Iterator[tuple[Iterator[Red
             bounds.add_key(key, holds, not question.any_term)
     if question.differently:
         bounds.reserve_bind()
+    has_sets = any(map(_mentions_sets, (*inside, *outside)))
     for root in _roots(question, bounds):
         surplus = getattr(root, "surplus", None)
 
         def viable(store: Store, surplus: Hole | None = surplus) -> bool:
             return _numbers(store, surplus, budget, wanted=False) is not None
 
-        start = Store(bounds.parts, frozenset(bounds.unbounded))
+        start = Store(bounds.parts, frozenset(bounds.unbounded), has_sets)
         for store in solve(start, _goals(question, root), budget, viable):
             if (numbers := _numbers(store, surplus, budget, wanted=True)) is not None:
                 yield _candidates(store, root, numbers, budget), store
+
+
+def _mentions_sets(key: Key) -> bool:
+    return any(
+        isinstance(part, Collection | Entries)
+        or (type(part) is Op and part.name.startswith((".", "set", "map")))
+        for part in subterms((key.formula, key.where))
+    )
 
 
 def _roots(question: Question, bounds: Bounds) -> Iterator[Partial]:

@@ -113,7 +113,10 @@ def fields(term: Partial) -> tuple[Partial, ...]:
 
 
 class Store:
-    def __init__(self, most_parts: int, unbounded: frozenset[Hashable]) -> None:
+    """What one branch has assumed: the values and kinds of holes, which differ, and other propositions."""
+
+    def __init__(self, most_parts: int, unbounded: frozenset[Hashable], has_sets: bool) -> None:
+        self.has_sets = has_sets  # a key mentions a set or a map, so `+` and `-` may be on those
         self.most_parts = most_parts  # a bag of this size stands for all larger ones ...
         self.unbounded = unbounded  # ... except to these formulae
         self.values: dict[Hole, Partial] = {}
