@@ -193,3 +193,40 @@ def test_the_ways_to_match_one_redex_share_its_rate():
     ambiguous = model(f'{text} | for (@{{@"k"!(v) | _}} <- a) {{ b!(v) }}')
     assert ambiguous.check().propensity == 1
     assert_mean(last(ambiguous.run(runs=400, rng=1, jobs=1), "B"), 1 / 2)
+
+
+def test_a_moving_rate_keeps_its_law_while_the_network_grows_and_is_rebuilt():
+    text = "key k = comm(a) { rate 1000 * (1 + sin(now)); } observe n = fired(k); a!(0)"
+    counts = model(f"{text} | for (@n <= a) {{ a!(n + 1) }}").run(3, points=2, rng=1).n.values[0, -1]
+    expected = 1000 * (4 - math.cos(3))
+    assert abs(counts - expected) < 4.5 * math.sqrt(expected)
+
+
+def test_a_capacity_blocks_a_rate_that_rises_from_zero():
+    text = (
+        "key k = comm(a) { rate now; } capacity b <= 3; observe B = count(b); a!!() | for (_ <= a) { b!() }"
+    )
+    data = model(text).run(rng=1)
+    assert data.attrs["stop"] == "absorbed" and last(data, "B") == 3
+
+
+def test_an_instant_wide_threshold_fires_when_its_last_message_comes():
+    text = (
+        "key feed[j] = comm(@[*b, j]) { rate 1; } key k[j...] = comm(@[*a, j]...) { instant; }"
+        "par (j in range(100)) { @[*b, j]!() | for (_ <- @[*b, j]) { @[*a, j]!() } }"
+        "| for (_ <- any 30 of [@[*a, j] for j in range(100)]) { c!() }"
+    )
+    stepper = model(text).start(1)
+    time = stepper.step(30).time
+    assert stepper.value("count(c)") == 0
+    assert stepper.step().time == time and stepper.value("count(c)") == 1
+
+
+def test_pooled_reactions_run_beside_moving_ones():
+    text = (
+        "weight g = 1; key k[i] = leak(@[*a, i]) { rate g; } key l = leak(b) { instant now >= 1; g := 0; }"
+        "observe A = count(@[*a, _]); b!() | par (i in range(200)) { @[*a, i]!() }"
+    )
+    pooled = model(text)
+    assert pooled.simulator.start.shared_steps
+    assert_mean(last(pooled.run(runs=200, rng=1, jobs=1), "A"), 200 / math.e)

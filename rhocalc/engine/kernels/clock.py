@@ -39,7 +39,7 @@ def precedes(time: float, low: float, other: float, other_low: float) -> bool:
     return (other - time) + (other_low - low) > TIE * time or (other == math.inf and time < other)
 
 
-@kernel
+@inline
 def is_past(m: Machine, time: float, low: float, point: float) -> bool:
     """Whether a coming time is past a point that a user gave, such as the time of a sample.
 

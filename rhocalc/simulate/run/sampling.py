@@ -2,7 +2,7 @@
 
 import math
 
-from rhocalc.engine.kernels.clock import is_past, low_part
+from rhocalc.engine.kernels.clock import is_past
 from rhocalc.engine.kernels.machine import FIRST_KEY, Effect, Machine
 from rhocalc.engine.kernels.pools import summed
 from rhocalc.engine.kernels.propensity import current
@@ -20,7 +20,7 @@ def record_until(s: Sampler, m: Machine, time: float, low: float) -> bool:
     """Record the configuration, which holds until a time. False if the buffer filled up first."""
     while s.point < s.points and is_past(m, time, low, s.grid[s.point]):
         point = s.grid[s.point]
-        if not _record_point(s, m, point, m.time_low if point == m.time else low_part(point)):
+        if not _record_point(s, m, point, m.time_low if point == m.time else 0.0):
             return False
     return time < s.average_from or s.average_from == math.inf or _record_wait(s, m, time, low)
 
