@@ -1,11 +1,13 @@
 """`instant`, `remove`, rates that move and draws, as the elaborator hands them to the engine."""
 
+from itertools import count
 from pathlib import Path
 
 import pytest
 
 from rhocalc.calculus.expressions import probes
-from rhocalc.calculus.processes import parts
+from rhocalc.calculus.processes import parts, reach
+from rhocalc.calculus.terms import STATE
 from rhocalc.errors import RhoError, Source
 from rhocalc.syntax.program import elaborate
 from rhocalc.theory.keys import Add, Assign, Remove
@@ -94,3 +96,21 @@ def test_a_large_first_term_waits_until_it_is_needed():
     with pytest.raises(RhoError, match="division by zero"):
         large.term  # noqa: B018
     assert len(parts(read(text.format(10_000, -1)).term)) == 10_000
+
+
+@pytest.mark.parametrize(
+    "argument",
+    ["uniform(0, 1)", "n > 0 ? uniform(0, 1) : 0", "Draw()", "(uniform(0, 1), 1)", "[Draw() for i in [1]]"],
+)
+def test_a_value_given_to_a_def_is_drawn_once(argument):
+    defs = "channel a; def Draw() = { uniform(0, 1) } def Twice(x) = { a!(x, x) }"
+    (arm,) = read(f"{defs} for (@n <- a) {{ Twice({argument}) }}").term.arms
+    draws = count(1)
+    message = reach(arm.body, {arm.binds[0].variables[0]: 1, STATE: lambda _: next(draws)})
+    assert message.values[0] == message.values[1] and next(draws) == 2
+
+
+def test_each_copy_of_a_process_takes_its_own_draws():
+    term = read("def Two(p) = { p | p } 2 of Two(after exponential(1) { Nil })").term
+    draws = count(1)
+    assert sorted(part.delay for part in parts(reach(term, {STATE: lambda _: next(draws)}))) == [1, 2, 3, 4]

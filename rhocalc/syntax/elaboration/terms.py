@@ -9,8 +9,8 @@ from lark import Token
 from rhocalc.calculus.collections import Collection
 from rhocalc.calculus.expressions import Case, Copies, If, Let, Loop, Match, Op, Ranges
 from rhocalc.calculus.operators import OPERATORS
-from rhocalc.calculus.output import URIS
-from rhocalc.calculus.processes import NIL, After, Bundle, Send, parallel, restrict
+from rhocalc.calculus.processes import NIL, After, Bundle, New, Par, Send, parallel, restrict
+from rhocalc.calculus.receipts import Receipt
 from rhocalc.calculus.recursion import Call, Definition
 from rhocalc.calculus.terms import (
     FALSE,
@@ -23,10 +23,11 @@ from rhocalc.calculus.terms import (
     channel,
     free_in,
     is_closed,
+    takes_draws,
 )
 from rhocalc.calculus.values import Tuple, numeral, wrong
 from rhocalc.errors import Place, RhoError, placed, suggestion
-from rhocalc.logic.formulae import ANYTHING
+from rhocalc.logic.formulae import ANYTHING, Capture
 from rhocalc.syntax.elaboration import formulae, readings, receipts
 from rhocalc.syntax.elaboration.scope import EMPTY_MAP, Declared, Scope
 from rhocalc.syntax.parser import Syntax
@@ -38,7 +39,7 @@ _UNSUPPORTED = dict.fromkeys(
     ("toByteArray", "toUtf8Bytes", "hexToBytes", "bytesToHex"),
     "Rholang's byte arrays are not supported; use a string",
 )
-PRINTERS = URIS
+PRINTERS = ("rho:io:stdout", "rho:io:stdoutAck", "rho:io:stderr", "rho:io:stderrAck")
 WRITTEN_OUT = 10_000_000
 SHORT_CHAIN = 24  # operands; a longer chain is regrouped
 
@@ -95,8 +96,8 @@ def printer(fresh: Syntax, scope: Scope) -> Name | None:
     name, uri = fresh.children
     if uri is None:
         return None
-    if uri[1:-1] not in URIS:
-        raise scope.error(uri, f"{uri} is not supported; the system channels are `{'`, `'.join(URIS)}`")
+    if uri[1:-1] not in PRINTERS:
+        raise scope.error(uri, f"{uri} is not supported; the system channels are `{'`, `'.join(PRINTERS)}`")
     return channel(str(name), uri[1:-1])
 
 
@@ -265,11 +266,28 @@ def _matches(scope: Scope, subject: Syntax, word: Syntax, shape: Syntax) -> Term
 
 
 def _use(scope: Scope, name: Syntax, args: tuple[Term, ...], recursive: Definition | None) -> Term:
-    if recursive is not None and recursive in scope.cycle:
-        return Call(recursive, args)
-    variables, body = scope.macros[name].get()
-    readings.check(body, name, scope)
-    return Call(recursive, args) if recursive else Let(variables, args, body)
+    """A use of a def. A value that draws is drawn once, however often the body mentions it."""
+    values = tuple([Var("drawn") if takes_draws(arg) and not _is_process(arg) else arg for arg in args])
+    if recursive is None or recursive not in scope.cycle:
+        variables, body = scope.macros[name].get()
+        readings.check(body, name, scope)
+    use: Term = Call(recursive, values) if recursive else Let(variables, values, body)
+    for value, arg in zip(values, args, strict=True):
+        if value is not arg:
+            use = Match(arg, (Case(Capture(value), (value,), use),), scope.place(name))
+    return use
+
+
+def _is_process(term: Term) -> bool:
+    """Whether it is written as a process, of which each copy takes its own draws."""
+    if type(term) is If:
+        return _is_process(term.then) or _is_process(term.otherwise)
+    if type(term) is Match:
+        return any(_is_process(case.body) for case in term.cases)
+    if type(term) is Let:
+        return _is_process(term.body)
+    is_product = type(term) is Loop and term.kind == "par"
+    return is_product or isinstance(term, Send | Par | New | After | Copies | Receipt | Call)
 
 
 def _graph(argument: Syntax, scope: Scope) -> Term:

@@ -8,10 +8,12 @@ from itertools import pairwise
 from typing import Any
 
 from rhocalc.calculus.expressions import If, Op
+from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.terms import FALSE, TRUE, Term, Var, evaluate, free_in, is_closed, truth
 from rhocalc.calculus.values import Tuple
 from rhocalc.errors import RhoError
+from rhocalc.expressions.row import NUMBER, REAL
 from rhocalc.logic.formulae import ANYTHING, Capture, Items
 from rhocalc.theory.admissibility import store as kind
 from rhocalc.theory.admissibility.matching import match
@@ -46,7 +48,12 @@ _OPERANDS = {
     **dict.fromkeys(("%", "div", "floor", "min", "max", "clamp"), kind.REAL),
     "len": kind.LIST | kind.STRING | kind.TUPLE,
 }
-_NON_LINEAR = ("^", "exp", "log", "sqrt", "sin", "cos")
+# The operators that can take rational numbers to a float.
+IRRATIONAL = {"^"} | {
+    name
+    for name, row in OPERATORS.items()
+    if row.machine and not row.rational and row.gives in (NUMBER, REAL)
+}
 _DIVISIONS = ("/", "%", "div")
 _LONGEST_PATTERN = 100
 
@@ -187,7 +194,7 @@ def _apply(store: Store, env: Bindings, name: str, slot: object, values: tuple[P
             return [(steps, env), (((of_kind, first, kind.OTHER), is_defined, (_result, slot, on_sets)), env)]
     elif name == "^" and type(values[1]) is int and values[1] > 0:
         steps = (of_kind, first, kind.NUMBER), (_result, slot, application)
-    elif name in _NON_LINEAR:
+    elif name in IRRATIONAL and name != "float":
         steps = guess(store, f"a `where` uses `{name}`, which is non-linear"), (let, slot, Hole(kind.NUMBER))
     elif name == "index" and type(known[0]) is tuple:
         steps = (holds, application), (_result, slot, application)

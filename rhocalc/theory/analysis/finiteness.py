@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rhocalc.calculus.expressions import If, Op, Probe, probes
 from rhocalc.calculus.printing import brief, channel_text, shortened
 from rhocalc.calculus.terms import Compound, Env, Term, Var, is_dynamic, subterms
+from rhocalc.theory.admissibility.conditions import IRRATIONAL
 from rhocalc.theory.analysis.petri_net import Balance, Net, Pool
 from rhocalc.theory.analysis.survey import UNKNOWN, Survey
 from rhocalc.theory.keys import Assign, Branch, Each, Key, Statement, statements
@@ -15,7 +16,6 @@ from rhocalc.theory.lattice import lattice_constants, locals_of
 from rhocalc.theory.rates import is_op
 from rhocalc.theory.theory import Theory
 
-_IRRATIONAL = ("exp", "log", "sqrt", "sin", "cos", "float", "^")
 Guards = tuple[tuple[Term, bool], ...]  # the conditions around a statement, each with whether it holds
 
 
@@ -132,7 +132,7 @@ def _doubt(write: Assign, guards: Guards, key: Key, theory: Theory) -> str:
 
 
 def _rounds(constant: Term) -> bool:
-    if type(constant) is Op and constant.name in _IRRATIONAL:
+    if type(constant) is Op and constant.name in IRRATIONAL:
         return True
     inner = constant.fields() if isinstance(constant, Compound) else constant
     return any(map(_rounds, inner)) if isinstance(inner, tuple) else type(constant) is float
