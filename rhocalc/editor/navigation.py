@@ -146,12 +146,15 @@ class Cursor:
 
     def completions(self) -> list[lsp.CompletionItem]:
         kinds, text = lsp.CompletionItemKind, self.file.text
-        if re.search(r"\bimport\s+\w*$", text[text.rfind("\n", 0, self.offset) + 1 : self.offset]):
+        before = text[text.rfind("\n", 0, self.offset) + 1 : self.offset]
+        if re.search(r"\bimport\s+\w*$", before):
             return [
                 lsp.CompletionItem(name, kind=kinds.Module, detail=_summary(theory.text).partition("\n")[0])
                 for name, path in shipped().items()
                 if (theory := self.project.at(path))
             ]
+        if re.search(r"(?<!\.)\.(?!\d)\w*$", before):
+            return [lsp.CompletionItem(name, kind=kinds.Method) for name in sorted(vocabulary.METHODS)]
         items = {name: lsp.CompletionItem(name, kind=kinds.Variable) for name in self._variables()}
         items |= {name: lsp.CompletionItem(name, kind=kinds.Function) for name in vocabulary.FUNCTIONS}
         for name in vocabulary.KEYWORDS | vocabulary.CONSTANTS | vocabulary.TYPES:

@@ -170,6 +170,11 @@ class Names:
                 self._walk(children[1], scope)
                 for pattern, body in zip(children[2::2], children[3::2], strict=True):
                     self._walk(body, self._bind(self._captures(pattern, scope), scope))
+            case "matches":
+                self._walk(children[0], scope)
+                self._bind(self._captures(children[2], scope), scope)  # and nothing sees them
+            case "method":
+                self._sequence(children[::2], scope)
             case "call" | "perform":
                 self._call(children[0], children[1:], scope)
             case _:
@@ -200,7 +205,7 @@ class Names:
         """The names that a pattern binds. Those that it takes from outside are recorded as uses."""
         if isinstance(pattern, Token):
             yield pattern
-        elif getattr(pattern, "data", "") in ("outer", "receipt", "contract", "select", "new"):
+        elif getattr(pattern, "data", "") in ("outer", "method", "receipt", "contract", "select", "new"):
             self._walk(pattern, scope)
         elif pattern is not None:
             calls = pattern.data == "call"

@@ -3,9 +3,8 @@
 import re
 from importlib import resources
 
-from rhocalc.calculus.expressions import BUILTINS
 from rhocalc.logic import formulae as logic
-from rhocalc.syntax.elaboration import formulae, readings
+from rhocalc.syntax.elaboration import formulae, readings, terms
 from rhocalc.syntax.elaboration.scope import LITERALS
 from rhocalc.syntax.imports import DECLARATIONS
 
@@ -29,4 +28,5 @@ DECLARING = frozenset(OPENING_WORD.values())
 KEYWORDS = frozenset(re.findall(r'(?:"|: /)([a-z]{2,})', re.sub(r"(?m)(^|\s)// .*", "", _GRAMMAR)))
 CONSTANTS = frozenset({*LITERALS, "now", "pi", "_"})
 TYPES = frozenset(logic.TYPES)
-FUNCTIONS = frozenset({*BUILTINS, *formulae.FORMS, *readings.FUNCTIONS, *readings.DRAWS, "graph"})
+FUNCTIONS = frozenset({*terms.FUNCTIONS, *formulae.FORMS, *readings.FUNCTIONS, *readings.DRAWS, "graph", "Set"})
+METHODS = frozenset(terms.METHODS)

@@ -209,6 +209,10 @@ def test_definition_follows_scopes_imports_and_shipped_theories(editor):
     assert definition('"¦lib.rho"') == (editor.uri("lib.rho"), 0, 0)
     assert definition("=¦k]") == definition("x, ¦k)") == (here, 1, 19)
     assert definition("(¦x, k)") == (here, 1, 43)
+    editor.type("param size = {1: 2};\nmatch size.size() { {1: v ...rest} => rest  Set(v ...more) => more }")
+    assert definition("=> ¦rest") == (here, 1, 29)
+    assert definition("=> ¦more") == (here, 1, 53)
+    assert editor.renamed("param ¦size", "m")["model.rho"].count("m.size()") == 1
 
 
 def test_references_and_rename_reach_importers_that_are_not_open(editor):
