@@ -19,6 +19,7 @@ COMMANDS = (
     "explore",
     "solve",
     "equiv",
+    "find",
     "quantum",
     "sweep",
     "draw",
