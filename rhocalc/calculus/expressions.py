@@ -31,11 +31,7 @@ from rhocalc.calculus.terms import (
 from rhocalc.calculus.values import Undefined, boolean, items, whole
 from rhocalc.errors import Place, RhoError
 
-BUILTINS = {
-    name: (MEANINGS[name], row.least, row.most)
-    for name, row in OPERATORS.items()
-    if row.notation == "function" and not row.draws
-}
+BUILTINS = frozenset(name for name, row in OPERATORS.items() if row.notation == "function")
 _ATOMS = frozenset({int, str, Name})
 
 

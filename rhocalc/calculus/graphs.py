@@ -21,7 +21,6 @@ from rhocalc.expressions.row import ANY, TRUTH, Kind, Operator
 
 type Edge = tuple[Term, Term]
 
-MOST_EDGES = 250_000_000
 _KEPT_NEIGHBOURS = 2_000_000  # items in the lists of neighbours that a graph remembers
 
 
@@ -60,7 +59,7 @@ class Graph(Constant):
     ) -> Self:
         """`sources` and `targets` are places in `nodes`. Each attribute has one value for each edge."""
         given = tuple(nodes)
-        limits.within(len(sources), MOST_EDGES, "edges in a graph")
+        limits.within(len(sources), limits.EDGES, "edges in a graph")
         graph = cls(text, given, [], {})
         size, places = len(graph.nodes), np.array([graph.position(node) for node in given], np.int64)
         codes = places[sources] * size + places[targets]
@@ -164,7 +163,7 @@ def random_graph(size: Term, fanout: Term, seed: Term) -> Graph:
     if whole(fanout, "a fan-out", least=0) >= whole(size, "a number of nodes", least=1):
         raise RhoError("model", f"a fan-out of {fanout} needs more than {size} nodes")
     limits.within(size, limits.LIST_LENGTH, "nodes in a graph")
-    limits.within(size * fanout, MOST_EDGES, "edges in a graph")
+    limits.within(size * fanout, limits.EDGES, "edges in a graph")
     graph = Graph(f"random_graph({size}, {fanout}, {whole(seed, 'a seed')})", (), [], {})
     graph.nodes = tuple(range(size))
     graph.incoming = random_targets(size, fanout, seed).reversed()

@@ -129,8 +129,3 @@ def ascending(value: Term) -> tuple[Any, ...]:
     if type(value) is str:
         return 1, value
     return (2, *map(ascending, value)) if type(value) is tuple else (3, repr(value))
-
-
-OPERATORS = frozenset(
-    ["+", "-", "*", "/", "%", "^", "++", "==", "!=", "<", "<=", ">", ">=", "negate", "not", "list", "index"]
-)
