@@ -44,7 +44,8 @@ def quotient(a: Array, b: Array, slack: float) -> Array:
 
 
 def modulo(a: Array, b: Array, slack: float) -> Array:
-    return minus(a, b * quotient(a, b, slack), TOLERANCE)
+    is_large = (TOLERANCE * abs(a) > LARGEST_ROUNDING) & np.isfinite(b)
+    return np.where(is_large, np.mod(a, b), minus(a, b * quotient(a, b, slack), TOLERANCE))
 
 
 def compare(relation: Any, a: Array, b: Array, slack: float) -> Array:

@@ -68,6 +68,8 @@ def quotient(a: float, b: float, slack: float) -> float:
 @inline
 def modulo(a: float, b: float, slack: float) -> float:
     """The difference always has slack, or rounding could give it the wrong sign."""
+    if LARGEST_ROUNDING < TOLERANCE * abs(a) < math.inf and 0 < abs(b) < math.inf:
+        return a % b  # the product below would be rounded by more than the slack
     return minus(a, b * quotient(a, b, slack), TOLERANCE)
 
 

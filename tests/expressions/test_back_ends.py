@@ -229,6 +229,11 @@ def test_a_type_error_in_a_branch_that_is_not_taken_is_no_error():
     assert list(Columns([{x: 3}, {x: Fraction(1, 2)}]).values(term)) == [3, -1]
 
 
+def test_the_remainder_of_a_huge_number_is_exact():
+    term, levels = Op("%", (WEIGHTS[0], 7)), {WEIGHTS[0]: 3 * 2**70}
+    assert generated(term)(levels) == Columns([levels]).values(term)[0] == exactly(term, levels) == 6
+
+
 def test_large_counts_that_differ_by_one_are_not_equal():
     term, levels = Op("==", (WEIGHTS[0], 10**14)), {WEIGHTS[0]: 10**14 + 1}
     assert generated(term)(levels) == Columns([levels]).values(term)[0] == 0
