@@ -50,6 +50,7 @@ class RhoError(Exception):
         return type(self)(self.kind, self.message, self.place or place)
 
     def during_run(self, context: str = "") -> RhoError:
+        """This error as a run reports it: a fault in the model becomes a `runtime` one."""
         kind = "runtime" if self.kind == "model" else self.kind
         return RhoError(kind, f"{context}: {self.message}" if context else self.message, self.place)
 

@@ -104,6 +104,23 @@ class Term(_Phrase):
         term._tree, term._program = tree, program
         return term
 
+    def __str__(self) -> str:
+        text, names = printed(self._tree)
+        undeclared = _undeclared(names, self._program)
+        return _under_new({word: name for word, name in undeclared.items() if getattr(name, "uri", "")}, text)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._program is None:
+            return Term, (str(self),)
+        program = self._program
+        return _reread, (
+            str(self),
+            program.sources[-1],
+            program.scope.folder,
+            program.overrides,
+            program.files,
+        )
+
     def __or__(self, other: Term) -> Term:
         if not isinstance(other, Term):
             return NotImplemented
@@ -178,15 +195,25 @@ class Term(_Phrase):
         if self._program and self._program.theory is not program.theory:
             raise ValueError("this term belongs to another model; pass its text instead")
         text, names = printed(self._tree)
-        binders = []
-        for word, name in names.items():
-            if program.scope.globals.get(word) is name:
-                continue
+        undeclared = _undeclared(names, program)
+        for word, name in undeclared.items():
             if type(name) is Name and not (name.uri or name.restricted):
                 raise RhoError("model", f"the model declares no channel {word}")
-            binders.append(f"{word}(`{name.uri}`)" if type(name) is Name and name.uri else word)
-        text = f"new {', '.join(binders)} in {{ {text} }}" if binders else text
-        return program.with_params({PROCESS_OVERRIDE: Written(text)})
+        return program.with_params({PROCESS_OVERRIDE: Written(_under_new(undeclared, text))})
+
+
+def _undeclared(names: dict[str, Name | Private], program: Program | None) -> dict[str, Name | Private]:
+    known = (program or _no_model()).scope.globals
+    return {word: name for word, name in names.items() if known.get(word) is not name}
+
+
+def _under_new(names: dict[str, Name | Private], text: str) -> str:
+    binders = [f"{word}(`{n.uri}`)" if type(n) is Name and n.uri else word for word, n in names.items()]
+    return f"new {', '.join(binders)} in {{ {text} }}" if binders else text
+
+
+def _reread(text: str, *model: Any) -> Term:
+    return Term(text, program=elaborate(*model))
 
 
 def _common(*phrases: _Phrase) -> Program | None:

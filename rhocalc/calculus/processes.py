@@ -141,7 +141,7 @@ NIL = Par({})
 
 
 class New(Compound):
-    """Parts that private names tie together. It binds `Var`s until it is reached, and `Private`s after."""
+    """A `new` around parts that share its names. Those are `Var`s until it is run, and then `Private`s."""
 
     __slots__ = ("_closed_form", "body", "names")
 
@@ -188,7 +188,11 @@ class New(Compound):
 
 
 class Scope(New):
-    """A `new` as it was written, where narrowing would reorder its messages. Only `written` gives one."""
+    """A `new` kept as wide as it was written, because narrowing it would reorder its messages.
+
+    That order decides which messages a capacity drops. `narrow` is its normal form, which is what `parts`
+    gives. Only `written` gives a Scope.
+    """
 
     __slots__ = ("narrow",)
 
@@ -242,10 +246,12 @@ def copies(term: Term, count: int, env: Env) -> list[tuple[Term, int]]:
 
 
 def parts(term: Term) -> dict[Term, int]:
+    """The parallel parts of a term in normal form, each with its number of copies."""
     return term.parts if type(term) is Par else {term: 1}
 
 
 def written(term: Term) -> Occurrences:
+    """The parallel parts in the order of the source, so one part may come several times."""
     if type(term) is Par:
         return term._scattered or term.parts.items()
     return ((term, 1),)

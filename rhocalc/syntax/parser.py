@@ -21,7 +21,7 @@ type Syntax = Any  # a lark Tree, or a Token
 
 FILES: ContextVar[dict[str, Source]] = ContextVar("files")  # those of the model being elaborated, by path
 _BRACKETS = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
-_FRAMES_PER_LEVEL = 20  # Python frames that walking a term may take, for each entry of the parser's stack
+_FRAMES_PER_LEVEL = 20  # Python frames that walking a term may take, for each level of its parse tree
 
 
 @cache
@@ -75,18 +75,18 @@ def _parse(source: Source, start: str, has_bundles: bool) -> Syntax:
     """Parse token by token, so that text which nests too deeply is refused as soon as that shows."""
     parser = grammar().parse_interactive(source.text, start=start)
     unfinished = parser.parser_state.value_stack
-    brackets = most = 0
+    brackets = 0
     for token in parser.iter_parse():
         brackets += _BRACKETS.get(token, 0)
         if token.type == "BUNDLE" and not has_bundles and token.isidentifier():
             token.type = "NAME"
-        most = max(most, len(unfinished))
         if brackets > limits.BRACKETS:
             raise _too_deep(f"{limits.BRACKETS:,} open brackets", source, token)
-        if most > limits.UNFINISHED:
+        if len(unfinished) > limits.UNFINISHED:
             raise _too_deep(f"{limits.UNFINISHED:,} words and operands of unfinished phrases", source, token)
-    limits.allow_frames(_FRAMES_PER_LEVEL * most)
-    return parser.feed_token(Token("$END", "", len(source.text)))
+    tree = parser.feed_token(Token("$END", "", len(source.text)))
+    limits.allow_frames(_FRAMES_PER_LEVEL * min(deepest(source, tree)[0], limits.UNFINISHED))
+    return tree
 
 
 def _too_deep(limit: str, source: Source, token: Token) -> RhoError:

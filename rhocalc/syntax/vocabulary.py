@@ -28,5 +28,7 @@ DECLARING = frozenset(OPENING_WORD.values())
 KEYWORDS = frozenset(re.findall(r'(?:"|: /)([a-z]{2,})', re.sub(r"(?m)(^|\s)// .*", "", _GRAMMAR)))
 CONSTANTS = frozenset({*LITERALS, "now", "pi", "_"})
 TYPES = frozenset(logic.TYPES)
-FUNCTIONS = frozenset({*terms.FUNCTIONS, *formulae.FORMS, *readings.FUNCTIONS, *readings.DRAWS, "graph", "Set"})
+FUNCTIONS = frozenset(
+    {*terms.FUNCTIONS, *formulae.FORMS, *readings.FUNCTIONS, *readings.DRAWS, "graph", "Set"}
+)
 METHODS = frozenset(terms.METHODS)

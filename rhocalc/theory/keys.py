@@ -59,7 +59,10 @@ class Cost(NamedTuple):
 
 @frozen(eq=False)
 class Key:
-    """`price` and `update` are as written, with params inlined but nothing evaluated."""
+    """A class of redexes. `price` is the expression of its `rate`, `instant` or `amplitude`.
+
+    `price` and `update` are as written, with params inlined but nothing evaluated.
+    """
 
     name: str
     indices: tuple[Var, ...]

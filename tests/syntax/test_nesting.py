@@ -37,6 +37,11 @@ def test_brackets_up_to_the_limit_are_read_and_printed(opening, closing):
     assert program.read(repr(program.term)) == program.term
 
 
+@pytest.mark.parametrize(("first", "link", "value"), [("1", " / 1", "1"), ("{}", ".set(1, 2)", "{1: 2}")])
+def test_a_long_chain_that_nests_to_the_left_is_read(first, link, value):
+    assert repr(rhocalc.parse(first + link * 2000).program.term) == value
+
+
 def test_a_long_chain_of_defs_is_read():
     last = limits.DEFINITION_CHAIN - 1
     defs = "".join(f"def F{n}(x) = {{ F{n + 1}(x) + 1 }}" for n in range(last))

@@ -6,6 +6,7 @@ from typing import Any
 
 from lark import Token
 
+from rhocalc import limits
 from rhocalc.calculus.collections import Collection
 from rhocalc.calculus.expressions import Case, Copies, If, Let, Loop, Match, Op, Ranges
 from rhocalc.calculus.operators import OPERATORS
@@ -159,6 +160,7 @@ def _operators(scope: Scope, first: Syntax, *rest: Syntax) -> Term:
     is_collection = isinstance(left, Collection) or (type(left) is Op and left.name in ("map", "set"))
     if is_long and not is_collection:
         return _long_chain(scope, left, rest)
+    limits.allow_frames(5 * min(len(rest), limits.UNFINISHED))  # the chain nests to the left
     for operator, operand in zip(rest[::2], rest[1::2], strict=True):
         left = Op(str(operator), (left, term(operand, scope)), scope.place(operator))
     return left

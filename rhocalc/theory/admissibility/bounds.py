@@ -163,13 +163,14 @@ def _need(formula: Formula, holds: bool) -> float:
     if type(formula) is not Separation or holds:
         each = [_need(child, holds) for child in children]
         return sum(each) if holds is not (type(formula) is Or) else max(each)
-    # `F | G` with F small, and G spoilt by a few parts: keep a spoiler that each choice for F would miss.
+    # `F | G`, where F has a bounded size and a few parts are enough to make G false. For each choice of
+    # parts for F, such a set of parts must be left over.
     large = [child for child in children if child.sizes()[1] == inf]
     if len(large) > 1 or not _is_monotone(large[0], upward=False):
         return inf
-    small = sum(child.sizes()[1] for child in children if child is not large[0])
-    spoiler = _need(large[0], False)
-    return sum(spoiler**level for level in range(1, int(small) + 2))
+    bounded_size = sum(child.sizes()[1] for child in children if child is not large[0])
+    refuting_parts = _need(large[0], False)
+    return sum(refuting_parts**level for level in range(1, int(bounded_size) + 2))
 
 
 def _is_monotone(formula: Formula, upward: bool) -> bool:

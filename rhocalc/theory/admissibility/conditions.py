@@ -69,7 +69,7 @@ def is_linear(name: str, operands: Sequence[Partial]) -> bool:
 
 
 def condition(where: Term) -> Steps:
-    """It waits for the structure, which often settles the question or supplies the values."""
+    """The steps that test a `where`. They run last, since the formulae often settle the question first."""
     return () if where is TRUE else ((wait,), (_test, where, True))
 
 

@@ -191,9 +191,9 @@ class _Decision:
             claims = " and ".join(indexed(key.name, key.bindings(witness)[0]) for key in keys)
             places = tuple(key.place for key in keys)
             summary = f"the keys {claims} both claim one redex"
-            yield Problem("overlap", names, places, summary, _text(witness), self._parting(*keys))
+            yield Problem("overlap", names, places, summary, _text(witness), self._overlap_repair(*keys))
 
-    def _parting(self, first: Key, second: Key) -> str:
+    def _overlap_repair(self, first: Key, second: Key) -> str:
         """Advice that takes the narrower key's redexes out of the wider one."""
         first_within, second_within = (
             ask(Question([one], [other]), lambda _: True, self.budget).is_none
@@ -214,7 +214,7 @@ class _Decision:
         )
 
     def _gap(self) -> Iterator[Problem]:
-        """A key joins the question only once it has claimed a candidate, so a large set's gap is cheap."""
+        """Look for a redex that no key claims. Only keys that have claimed a candidate enter the search."""
         asked: list[Key] = []
         met: list[Key] = []
 

@@ -1,4 +1,4 @@
-"""What a key plainly requires of a redex's messages, so that few pairs of keys need a search.
+"""The constants that a key requires of a redex's messages, so that few pairs of keys need a search.
 
 A footprint gives the constants that a message must have at some paths. Two messages can be one only if
 their footprints agree where both speak, and that is a hash join: no step here looks at all pairs.

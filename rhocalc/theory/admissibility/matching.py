@@ -52,7 +52,7 @@ def match(store: Store, env: Bindings, formula: Formula, term: Partial) -> Outco
         if formula.variable not in env:
             return let(store, env, formula.variable, term)
         if store.kinds(env[formula.variable]) == kind.ROWS:
-            return _beyond(store, env, formula, term)
+            return _left_open(store, env, formula, term)
         return same(store, env, term, env[formula.variable])
     if type(formula) is OfType:
         return of_kind(store, env, term, _TYPES[formula.name])
@@ -65,7 +65,7 @@ def match(store: Store, env: Bindings, formula: Formula, term: Partial) -> Outco
         if formula.free:
             return _spatial(store, env, formula, term)
         in_order = type(formula) is Comm and env.get(IN_ORDER, False)
-        return [(((_once, formula, term, in_order),), {**env, IN_ORDER: False} if in_order else env)]
+        return [(((_remembered, formula, term, in_order),), {**env, IN_ORDER: False} if in_order else env)]
     steps: Steps = ()
     if type(formula) is And:
         steps = tuple([(match, operand, term) for operand in formula.operands])
@@ -94,8 +94,10 @@ def _negation(store: Store, env: Bindings, formula: Formula, term: Partial) -> O
     return Unless(((match, formula, term),), {**env, IN_ORDER: False, _PROVING: False})
 
 
-def _once(store: Store, env: Bindings, formula: Comm | Separation, term: Partial, in_order: bool) -> Outcome:
-    """These are dear, so one that comes up again on the same term, or negated, is not worked out again."""
+def _remembered(
+    store: Store, env: Bindings, formula: Comm | Separation, term: Partial, in_order: bool
+) -> Outcome:
+    """These are costly, so the answer is kept for when one comes up again on the same term, or negated."""
     proposition = formula, store.resolve(term)
 
     def settle(store: Store, answer: bool) -> None:
@@ -108,7 +110,7 @@ def _once(store: Store, env: Bindings, formula: Comm | Separation, term: Partial
     return store.assumed.get(proposition, Undetermined(settle, is_urgent=True))
 
 
-def _beyond(store: Store, env: Bindings, formula: Formula, term: Partial) -> Outcome:
+def _left_open(store: Store, env: Bindings, formula: Formula, term: Partial) -> Outcome:
     """Leave it open whether the formula holds."""
     test = guess(store, f"{brief(formula)} is outside the decided fragment")
     return [((test,), env | {variable: Hole() for variable in _unbound(formula, env)})]
@@ -117,7 +119,7 @@ def _beyond(store: Store, env: Bindings, formula: Formula, term: Partial) -> Out
 def _entries(store: Store, env: Bindings, formula: Entries, term: Partial) -> Outcome:
     """The search does not look inside maps and sets. It knows only that a test gives one answer."""
     if formula.free:
-        return _beyond(store, env, formula, term)
+        return _left_open(store, env, formula, term)
     if (known := store.closed(term)) is not None:
         return formula.holds(known)
     reason = f"{brief(formula)} is outside the decided fragment"
@@ -207,7 +209,7 @@ def _spatial(store: Store, env: Bindings, formula: Comm | Separation, term: Part
     parts = fields(term) if kinds in (kind.BAG, kind.NOTHING) else (term,)
     is_redex = type(term) is Shape and term.is_redex
     if type(term) is Shape and term.surplus and formula in store.unbounded:
-        return _beyond(store, env, formula, term)
+        return _left_open(store, env, formula, term)
     if not least <= len(parts) <= most:
         return False
     if isinstance(formula, Separation):
@@ -215,10 +217,10 @@ def _spatial(store: Store, env: Bindings, formula: Comm | Separation, term: Part
         in_order = bool(env.get(_PROVING)) and (IN_ORDER, formula, term) in store.assumed
         return _split(store, {**env, IN_ORDER: False, _PROVING: False}, tuple(ordered), parts, in_order)
     if formula.collected and not (is_redex and env.keys().isdisjoint(formula.collected)):
-        return _beyond(store, env, formula, term)
+        return _left_open(store, env, formula, term)
     env = {**env, _PROVING: False}
     if not is_redex:
-        return [(((match, _spelled_out(formula, len(parts) - 1), bag(parts)),), env)]
+        return [(((match, _as_separation(formula, len(parts) - 1), bag(parts)),), env)]
     if formula.values is not None:
         return match(store, env, Out(formula.channels[0], formula.values), parts[1])
     step = (_assign, formula.channels, fields(parts[0])[1:], formula, term.surplus, env.get(IN_ORDER, False))
@@ -226,7 +228,7 @@ def _spatial(store: Store, env: Bindings, formula: Comm | Separation, term: Part
 
 
 def _sizes(store: Store, hole: Hole, opener: Formula | None) -> Cases:
-    """The parts are new and alike, so the formula that is being proved of them may take them in order."""
+    """A case for each number of parts. They are all new holes, so `opener` may take them in order."""
     cases: list[Steps] = [((of_kind, hole, kind.NOTHING),), ((of_kind, hole, kind.PART),)]
     for size in range(2, store.most_parts + 1):
         parts = tuple([Hole(kind.PART) for _ in range(size)])
@@ -235,7 +237,7 @@ def _sizes(store: Store, hole: Hole, opener: Formula | None) -> Cases:
     return Cases(cases)
 
 
-def _spelled_out(comm: Comm, binds: int) -> Formula:
+def _as_separation(comm: Comm, binds: int) -> Formula:
     """A communication with so many binds, in terms of `in`, `out` and `|`."""
     namespaces = [*comm.channels, *[comm.rest] * (binds - len(comm.channels))]
     channels = tuple([Capture(Var("channel")) for _ in namespaces])

@@ -68,7 +68,7 @@ def ask(
     total: Budget,
     give_up: Callable[[], object] = lambda: False,
 ) -> Answer:
-    """`confirm` has the last word on each candidate. `give_up` is asked after a branch's have all failed."""
+    """`confirm` accepts or rejects each candidate. `give_up` is asked once a branch has none left."""
     budget = Budget(allowance := max(0, min(_STEPS, total.left)))
     doubt = ""
     try:

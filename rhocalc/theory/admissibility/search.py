@@ -116,7 +116,7 @@ def holds(store: Store, env: Bindings, proposition: Hashable, wanted: bool = Tru
 
 
 def guess(store: Store, reason: str, proposition: Hashable = None) -> Step:
-    """A test that is beyond us. Allowing both answers keeps proofs sound; a witness is confirmed anyway."""
+    """A test that the search cannot decide. It allows both answers, which keeps a proof sound."""
     store.doubt = store.doubt or reason
     return holds, proposition or object()
 
@@ -197,7 +197,7 @@ def _rank(outcome: Outcome) -> int:
 
 
 def _finite_choice(store: Store) -> _Stuck:
-    """A hole with endless values can differ from any others. One with few, such as a Bool, is tried."""
+    """A hole with infinitely many values can differ from any others. One with few is split into cases."""
     for hole in store.apart:
         if not (kinds := store.kinds(hole)) & ~FINITE:
             first = kinds & -kinds

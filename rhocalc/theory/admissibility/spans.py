@@ -1,4 +1,4 @@
-"""What a `where` plainly says of a key's indices: values that it fixes, ranges, and strict orders."""
+"""Facts read directly from a `where`: the indices that it fixes, their ranges, and their strict orders."""
 
 from collections.abc import Iterator, Sequence
 from functools import cache

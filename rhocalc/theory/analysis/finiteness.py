@@ -64,7 +64,7 @@ def finiteness(theory: Theory, survey: Survey) -> Finiteness:
             return Finiteness(None, f"the values {values} may grow")
     writes = [(write, guards, key) for key in theory.all_keys for write, guards in _writes(key.update)]
     for write, guards, key in writes:
-        if doubt := _doubt(write, guards, key, theory):
+        if doubt := _why_unbounded(write, guards, key, theory):
             return Finiteness(None, f"the weight {write.target.subject} {doubt}")
     return Finiteness(True, why + ", and the weights stay on a bounded lattice" * bool(writes))
 
@@ -116,14 +116,14 @@ def _writes(update: tuple[Statement, ...], guards: Guards = ()) -> Iterator[tupl
             yield from _writes(step.otherwise, (*guards, (step.condition, False)))
 
 
-def _doubt(write: Assign, guards: Guards, key: Key, theory: Theory) -> str:
+def _why_unbounded(write: Assign, guards: Guards, key: Key, theory: Theory) -> str:
     """Why a write may give its weight endlessly many values, or nothing if it cannot."""
     (target, value), definitions = write, locals_of(key)
     constants = lattice_constants(value, target, definitions)
     if constants is None or any(map(_rounds, (*constants, theory.tables[target.subject].value))):
         return "is not on a lattice: it must start at a rational and only add, assign or clamp to rationals"
     drift = _drift(value, definitions)
-    sides = {side for guard in guards for side in _fenced(target, *guard) if inf not in drift}
+    sides = {side for guard in guards for side in _bounded_sides(target, *guard) if inf not in drift}
     if drift.up > 0 and "above" not in sides:
         return "may grow without bound; cap it with min or clamp"
     if drift.down > 0 and "below" not in sides:
@@ -162,7 +162,7 @@ def _drift(value: Term, definitions: Env) -> _Drift:
     return _Drift(either_way, either_way)
 
 
-def _fenced(target: Probe, condition: Term, holds: bool) -> Iterator[str]:
+def _bounded_sides(target: Probe, condition: Term, holds: bool) -> Iterator[str]:
     """The side on which a guard such as `w < 2` bounds the entry that is written under it."""
     if type(condition) is Op and condition.name in ("<", "<=", ">", ">="):
         for (entry, limit), is_left in ((condition.args, True), (condition.args[::-1], False)):

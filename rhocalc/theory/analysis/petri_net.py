@@ -114,7 +114,7 @@ class Net:
             found: list[Tokens] = [{}]
             for outcomes, count in zip(each, term.parts.values(), strict=True):
                 if len(found) * len(outcomes) > _MOST_OUTCOMES:
-                    outcomes = [_envelope(outcomes)]
+                    outcomes = [_most_of_each(outcomes)]
                 if len(outcomes) > 1:
                     found = [_add(dict(known), outcome, count) for known in found for outcome in outcomes]
                 else:
@@ -127,8 +127,8 @@ class Net:
             channels = [pool.holds for outcome in found for pool in outcome if pool.is_channel]
             body.computes = channels[0] if channels else UNKNOWN
         if type(term) in (Copies, Loop):
-            return [dict.fromkeys(_envelope(found), inf)]
-        return found if len(found) <= _MOST_OUTCOMES else [_envelope(found)]
+            return [dict.fromkeys(_most_of_each(found), inf)]
+        return found if len(found) <= _MOST_OUTCOMES else [_most_of_each(found)]
 
     def _binds_new_values(self, match: Match) -> bool:
         return any(case.variables for case in match.cases) and not self._is_passed_on(match.subject)
@@ -169,7 +169,7 @@ class Net:
 
 
 def _family(channel: Term) -> Term:
-    """A list stands with all those that start as it does."""
+    """A channel that is a list is grouped with all lists that have the same first item."""
     if type(channel) is not tuple or not channel:
         return channel
     return (channel[0] if is_known(channel[0]) else UNKNOWN), UNKNOWN
@@ -181,7 +181,7 @@ def _add(tokens: Tokens, more: Tokens, times: int) -> Tokens:
     return tokens
 
 
-def _envelope(outcomes: list[Tokens]) -> Tokens:
+def _most_of_each(outcomes: list[Tokens]) -> Tokens:
     most: Tokens = {}
     for outcome in outcomes:
         for pool, count in outcome.items():
@@ -239,10 +239,10 @@ class Balance:
             if (gain := self._gain(transition)) <= 0:
                 continue
             payers = [(pools, n) for pools, n in transition.inputs if all(map(self.mass, pools))]
-            returned = _envelope(transition.body.outcomes)
+            returned = _most_of_each(transition.body.outcomes)
             payers = [(pools, n) for pools, n in payers if len(pools) > 1 or returned.get(pools[0], 0) < n]
             if not payers or gain > _HEAVIEST or effort < 0:
-                return self._gainer(transition, returned)
+                return self._pool_to_blame(transition, returned)
             pools, n = min(payers, key=lambda payer: len(makers.get(payer[0][0], ())))
             for pool in dict.fromkeys(pools):
                 self._mass[pool] += -(-gain // n)
@@ -253,8 +253,8 @@ class Balance:
             effort -= len(returned)
         return None
 
-    def _gainer(self, transition: Transition, made: Tokens) -> Pool:
-        """The output to blame: for choice a channel that gets more than it gave."""
+    def _pool_to_blame(self, transition: Transition, made: Tokens) -> Pool:
+        """The pool to name as growing. A channel that gains more than it gives is preferred."""
         taken = {pools[0]: n for pools, n in transition.inputs}
         return min(
             filter(self.mass, made), key=lambda pool: (made[pool] <= taken.get(pool, 0), not pool.is_channel)

@@ -41,7 +41,7 @@ def warnings(theory: Theory, survey: Survey, used: Collection[str]) -> list[str]
 def remarks(theory: Theory, survey: Survey, used: Collection[str]) -> list[Remark]:
     """The warnings with their places. `used` has every identifier that the source refers to."""
     kinds = (
-        _mute_receipts(theory, survey),
+        _receipts_that_never_fire(theory, survey),
         _faults(survey),
         _squared_counts(theory),
         (Remark(f"no redex can satisfy the key {key.name}", key.place) for key in unsatisfiable(theory)),
@@ -116,15 +116,15 @@ def _faults(survey: Survey) -> Iterator[Remark]:
     yield from first.values()
 
 
-def _mute_receipts(theory: Theory, survey: Survey) -> Iterator[Remark]:
+def _receipts_that_never_fire(theory: Theory, survey: Survey) -> Iterator[Remark]:
     if theory.default is None or theory.default.price != 0:
         return
     sizes = {key.formula.sizes() for key in theory.keys if key.formula}
-    mute: dict[Place | None, list[Receipt]] = {}
+    by_place: dict[Place | None, list[Receipt]] = {}
     for receipt in survey.receipts:
         if receipt.arms and not any(_may_be_claimed(arm, theory, survey, sizes) for arm in receipt.arms):
-            mute.setdefault(receipt.place, []).append(receipt)
-    for place, receipts in mute.items():
+            by_place.setdefault(receipt.place, []).append(receipt)
+    for place, receipts in by_place.items():
         first = receipts[0]
         others = f" (and {len(receipts) - 1:,} more from this line)" * (len(receipts) > 1)
         message = f"only the zero-rate default claims this receipt, so it never fires: {brief(first)}{others}"
