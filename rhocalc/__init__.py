@@ -7,13 +7,16 @@ from rhocalc.interrupts import Interrupted
 lazy from rhocalc.api.model import Model, load, parse
 lazy from rhocalc.api.plots import overview, plot
 lazy from rhocalc.api.temporal_binding import TemporalBinding
+lazy from rhocalc.api.term import Formula, Term
 lazy from rhocalc.editor.notebook import load_ipython_extension
 
 __all__ = [
+    "Formula",
     "Interrupted",
     "Model",
     "RhoError",
     "TemporalBinding",
+    "Term",
     "load",
     "load_ipython_extension",
     "overview",

@@ -24,7 +24,7 @@ def dataset(results: Results, *recorded: Mapping[str, Any]) -> xr.Dataset:
     `recorded` are further coordinates, such as events and weights.
     """
     data = gridded(evolve(results.experiment, runs=results.runs), [results], {}, results.kept is not None)
-    data.attrs |= {"stop": results.stop, "output": results.output}
+    data.attrs |= {"stop": results.stop, **results.streams()}
     data.attrs |= {f"fired({key})": int(n) for key, n in zip(results.keys, results.fired, strict=True)}
     for coords in ({"time": results.time}, *recorded):
         data = data.assign_coords(coords)

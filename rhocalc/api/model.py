@@ -25,6 +25,7 @@ lazy from rhocalc.api.equivalence import Equivalence, compare
 lazy from rhocalc.api.exploration import Exploration
 lazy from rhocalc.api.quantum import QuantumModel
 lazy from rhocalc.api.sweep import completed
+lazy from rhocalc.api.term import Term
 lazy from rhocalc.report.plots.network_drawing import draw
 lazy from rhocalc.report.text.propensity_formulae import propensity_formulae
 lazy from rhocalc.simulate.ensemble.grid import Grid
@@ -91,6 +92,14 @@ class Model:
     @cached_property
     def simulator(self) -> Simulator:
         return Simulator.of(self.admitted)
+
+    def term(self, text: str | None = None) -> Term:
+        """A process or a value, read under this model's declarations. By default, its own process."""
+        return Term.of(self.program.term, self.program) if text is None else Term(text, program=self.program)
+
+    def starting_from(self, term: Term | str) -> Model:
+        """This model, with another process."""
+        return Model((self.term(term) if isinstance(term, str) else term).as_program(self.program))
 
     def check(self) -> Report:
         """Decide whether the keys are admissible, and price the redexes of the first term."""

@@ -2,7 +2,7 @@
 
 import numbers
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from decimal import Decimal
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 lazy import numpy as np
 lazy import pandas as pd
 
+from rhocalc.calculus.collections import Map, Set, ordered
 from rhocalc.calculus.graphs import Edge, Graph
 from rhocalc.calculus.terms import FALSE, TRUE, Node, Term, truth
 from rhocalc.calculus.values import Tuple, items, number
@@ -30,8 +31,12 @@ def from_python(value: Any, name: str) -> Term:
         return value.term
     if hasattr(value, "tocoo"):
         return from_sparse(value, name)
-    if isinstance(value, Mapping) or hasattr(value, "columns"):  # or a data frame
+    if _is_edge_table(value):
         return from_columns(value, name)
+    if isinstance(value, Mapping):
+        return Map({from_python(key, name): from_python(item, name) for key, item in value.items()})
+    if isinstance(value, set | frozenset):
+        return Set(ordered(from_python(item, name) for item in value))
     if hasattr(value, "tolist"):  # a NumPy array or scalar
         value = value.tolist()
     if isinstance(value, bool):
@@ -85,6 +90,16 @@ def from_sparse(matrix: Any, name: str) -> Graph:
     return Graph.from_arrays(name, range(matrix.shape[0]), entries.row, entries.col, weights)
 
 
+def _is_edge_table(value: Any) -> bool:
+    """Whether it is a data frame, or a dict that has a column for each end of an edge."""
+    if not isinstance(value, Mapping):
+        return hasattr(value, "columns")
+    columns = [
+        name for name, column in value.items() if isinstance(column, Sized) and type(column) is not str
+    ]
+    return {str(name).casefold() for name in columns}.issuperset(_ENDS)
+
+
 def from_columns(table: Any, name: str) -> Graph:
     """A graph from columns `source` and `target`. Any other column is an attribute of the edges."""
     columns = {str(column): table[column] for column in table}
@@ -127,6 +142,11 @@ def to_python(term: Term) -> Any:
     """The nearest plain value, for labels and JSON. A process becomes its text."""
     if type(term) is tuple or type(term) is Tuple:
         return [to_python(item) for item in items(term, "a label")]
+    if type(term) is Set:
+        return [to_python(member) for member in ordered(term.members)]
+    if type(term) is Map:  # the keys of a JSON object can only be strings
+        pairs = [[to_python(key), to_python(term.entries[key])] for key in ordered(term.entries)]
+        return dict(pairs) if all(type(key) is str for key in term.entries) else pairs
     if term is TRUE or term is FALSE:
         return term is TRUE
     return float(term) if type(term) is Fraction else term if type(term) in (int, float, str) else repr(term)

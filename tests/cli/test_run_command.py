@@ -61,6 +61,17 @@ def test_only_a_step_limit_that_was_not_given_is_called_the_default():
     assert "by the limit of 1,000,000 steps" in rhocalc("run plastic_pair --steps 1000000")
 
 
+def test_standard_error_is_kept_apart_from_standard_output():
+    Path("say.rho").write_text(
+        "param r = 1; new o(`rho:io:stdout`), e(`rho:io:stderr`) in { o!(11) | e!(22) }"
+    )
+    done = CliRunner().invoke(application(("run",)), ["run", "say.rho", "--seed", "1"])
+    assert done.stdout.startswith("11\n") and "22" not in done.stdout and done.stderr.endswith("22\n")
+    for _ in range(2):  # the second time, from the store
+        (point,) = rhocalc("sweep say.rho -p r=1 --store points --json")["points"]
+        assert (point["output"], point["stderr"]) == (["11"], ["22"])
+
+
 def test_watching_a_run_does_not_change_it():
     line = f"run {PAIR} --runs 3 --average-from 1 --json"
     assert rhocalc(f"{line} --events e.csv --plot p.svg") == (reply := rhocalc(line))

@@ -46,10 +46,9 @@ def test_columns_may_hold_names():
     ("graph", "why"),
     [
         (sparse.csr_array(DENSE[:2]), "must be square"),
-        ({"pre": [0], "post": [1]}, "needs the columns source and target"),
+        (pd.DataFrame({"pre": [0], "post": [1]}), "needs the columns source and target"),
         (COLUMNS | {"delay": [1, 2]}, "column delay of g must have one value for each edge"),
         (COLUMNS | {"delay": 1}, "column delay of g must have one value for each edge"),
-        ({"source": 0, "target": 1}, "column source of g must have one value for each edge"),
         (COLUMNS | {"target": [0, None, 3]}, "edge 1 of g has no target"),
         (COLUMNS | {"weight": [1, np.nan, 1]}, "from 0 to 1 has no weight"),
         ({"source": [0, 0], "target": [1, 1]}, "two edges from 0 to 1"),
@@ -58,6 +57,12 @@ def test_columns_may_hold_names():
 def test_a_bad_graph_is_refused(graph, why):
     with pytest.raises(rhocalc.RhoError, match=why):
         value(EDGES, graph)
+
+
+def test_any_other_dict_is_a_map_and_a_set_is_a_set():
+    given = {"source": "a", "target": {2, 1}, "sizes": {2: 0.5, 1: True}}
+    assert value("g", given) == {"source": "a", "target": [1, 2], "sizes": [[1, True], [2, 0.5]]}
+    assert value('g.get("target") == Set(1, 2)', given) is True
 
 
 def test_attributes_that_differ_only_in_case_stay_apart():

@@ -1,5 +1,6 @@
 """`rhocalc run`."""
 
+import sys
 from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
@@ -21,6 +22,7 @@ from rhocalc.cli.common import (
     settings,
 )
 from rhocalc.cli.outputs import AverageFrom, Out, Plot, Points, Runs, Scheduler, Steps, Until, check_outputs
+from rhocalc.engine.output import ErrorLine
 lazy from rhocalc.api.dataset import dataset
 lazy from rhocalc.api.plots import overview
 lazy from rhocalc.formats.csv_files import write_csv
@@ -103,7 +105,7 @@ def run(
         with ExitStack() as stack:
             client = stack.enter_context(connected(scheduler)) if scheduler else None
             simulator = Simulator.of(program)
-            hooks = Hooks(printed=print if live else None)
+            hooks = Hooks(printed=_print_line if live else None)
             if events:
                 hooks.events = stack.enter_context(event_file(events, simulator.start, key or ()))
             recording = _recording(simulator, panel or list(Panel)) if plot else None
@@ -119,10 +121,14 @@ def run(
             print_json(results.as_dict())
         else:
             for line in () if live else results.output:
-                print(line)
+                _print_line(line)
             console().print(summary(results, observes=bool(program.theory.observables)))
     if results.interrupted:
         raise typer.Exit(130)
+
+
+def _print_line(line: str) -> None:
+    print(line, file=sys.stderr if isinstance(line, ErrorLine) else None)
 
 
 def _recording(simulator: Simulator, panels: list[Panel]) -> Recording:

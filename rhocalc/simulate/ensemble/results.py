@@ -11,6 +11,7 @@ from rhocalc.calculus.printing import brief
 from rhocalc.calculus.terms import Term
 from rhocalc.engine.kernels.machine import FIRST_KEY
 from rhocalc.engine.observables.frame import Column
+from rhocalc.engine.output import split_output
 from rhocalc.simulate.ensemble.averages import Average, Averages
 from rhocalc.simulate.ensemble.moments import Moments
 from rhocalc.simulate.run import event_loop
@@ -162,6 +163,10 @@ class Results:
             )
         return columns
 
+    def streams(self) -> dict[str, list[str]]:
+        """The lines that the model printed to standard output, and to standard error."""
+        return dict(zip(("output", "stderr"), split_output(self.output), strict=True))
+
     def as_dict(self) -> dict[str, Any]:
         """The JSON of `rhocalc run`. What a run did not reach, or is undefined, is NaN."""
         reply = {
@@ -173,7 +178,7 @@ class Results:
             "fired": dict(zip(self.keys, map(int, self.fired), strict=True)),
             "stop": self.stop,
             "seed": None if self.experiment.resumed else self.experiment.seed,
-            "output": self.output,
+            **self.streams(),
         }
         if averages := self.averages():
             reply["average"] = {name: average._asdict() for name, average in averages.items()}

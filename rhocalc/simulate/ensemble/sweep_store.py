@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from rhocalc.engine.output import ErrorLine
 from rhocalc.errors import RhoError
 from rhocalc.simulate.ensemble.moments import Moments
 from rhocalc.simulate.ensemble.results import Heading, Results, Runs
@@ -72,7 +73,8 @@ class Store:
         return stored
 
     def put(self, identity: str, results: Results) -> None:
-        facts = {name: getattr(results, name) for name in ("headings", "keys", "stops", "events", "output")}
+        facts = {name: getattr(results, name) for name in ("headings", "keys", "stops", "events")}
+        facts |= results.streams()
         arrays: dict[str, Any] = {"fired": results.fired}
         arrays |= {name: getattr(results.time_averages, name) for name in _BY_KEY}
         for name, moments in _moments(results).items():
@@ -101,7 +103,8 @@ class Store:
             headings = [Heading(a, b, tuple(axes), tuple(at)) for a, b, axes, at in facts["headings"]]
             results = Results(plan, tuple(headings), facts["keys"], keep=False)
             results.stops, results.events = Counter(facts["stops"]), facts["events"]
-            results.output, results.fired = facts["output"], arrays["fired"]
+            results.output = [*facts["output"], *map(ErrorLine, facts.get("stderr", ()))]
+            results.fired = arrays["fired"]
             for name, moments in _moments(results).items():
                 moments.count, (moments.mean, moments.squares) = facts[name], arrays[name]
             for name in set(_BY_KEY).intersection(arrays):  # a point from before release 0.3 has none
