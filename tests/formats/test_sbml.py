@@ -22,6 +22,7 @@ from typer.testing import CliRunner
 
 import rhocalc
 from rhocalc.cli.main import application
+from rhocalc.theory.rates import is_monomial
 
 
 def propensities(model):
@@ -68,6 +69,19 @@ def test_a_law_is_the_whole_propensity(equation, law, expected, mass_action):
     assert propensities(model) == (pytest.approx(expected), mass_action)
 
 
+def test_a_product_that_is_not_mass_action_needs_no_generated_code():
+    model = load(species("A", 10), reaction("2 A ->", "3 * A^2"))
+    assert is_monomial(model.program.theory.keys[-1].price)
+
+
+def test_rules_that_double_at_every_link_are_refused():
+    links = [
+        (parameter(f"x{n}", constant=False), rule(f"x{n}", f"x{n - 1} * x{n - 1}")) for n in range(1, 40)
+    ]
+    with pytest.raises(rhocalc.RhoError, match="parts when written out"):
+        load(species("x0", 1), *(part for link in links for part in link), reaction("x0 ->", "x39"))
+
+
 def test_an_irreversible_difference_is_one_reaction():
     model = load(species("A", 2), reaction("-> A", "5 - A", reversible=False))
     assert propensities(model)[0] == {"r": 3}
@@ -110,7 +124,7 @@ def test_initial_assignments_see_time_zero_and_follow_params():
     assert load(*parts, n=5).check().propensity == 11 * 11
 
 
-@pytest.mark.parametrize("law", ["k * A * B", "k * A * B / (1 + 0 * A)"])
+@pytest.mark.parametrize("law", ["k * A * B", "k * A * B / (1 + 0 * A)", "k * A^2 * 602 / 1506"])
 def test_true_moles_need_a_scale(law):
     nanomole = element(
         "unitDefinition", '<listOfUnits><unit kind="mole" scale="-9"/></listOfUnits>', id="substance"

@@ -121,7 +121,7 @@ class Event:
             elif varies(value) and len(self.values) > 1:
                 lets.append(f"let {(name := quantities.names.fresh(f'new_{target}'))} = {text(value)};")
                 value = Variable(name)
-            value = simplified(apply("*", value, quantities.size(quantities.elements[target])))
+            value = value and simplified(apply("*", value, quantities.size(quantities.elements[target])))
             if not quantities.is_counted(target):
                 statements.append(f"{quantities.names.weight(target)} := {text(value)};")
                 continue

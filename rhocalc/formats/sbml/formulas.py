@@ -36,7 +36,7 @@ class Apply:
     operator: str  # an operator or a function of the language; "negate" and "?" are -A and C ? A : B
     operands: tuple[Formula, ...]
     varies: bool = field(eq=False)
-    size: int = field(eq=False)
+    size: int = field(eq=False)  # its parts, with assignment rules written out
 
 
 NOW = Variable("now")
@@ -50,8 +50,13 @@ _EXPANDED_POWER = 8  # a larger power is one factor
 
 
 def apply(operator: str, *operands: Formula) -> Apply:
-    size = 1 + sum(one.size if isinstance(one, Apply) else 1 for one in operands)
-    return Apply(operator, operands, any(map(varies, operands)), size)
+    return Apply(operator, operands, any(map(varies, operands)), 1 + sum(map(_size, operands)))
+
+
+def _size(formula: Formula | None) -> int:
+    if isinstance(formula, Variable):
+        return _size(formula.definition)
+    return formula.size if isinstance(formula, Apply) else 1
 
 
 def varies(formula: Formula) -> bool:
@@ -121,14 +126,7 @@ def factors(formula: Formula, through_rules: bool = True) -> Factors:
 def product(parts: Factors) -> Formula:
     def side(sign: int) -> list[Formula]:
         powers = ((factor, sign * power) for factor, power in parts.items() if sign * power > 0)
-        # Repeated amounts stay a plain product, which the engine prices without generated code.
-        return [
-            one
-            for factor, n in powers
-            for one in (
-                [factor] * n if n == 1 or isinstance(factor, Amount) else [apply("^", factor, float(n))]
-            )
-        ]
+        return [factor if n == 1 else apply("^", factor, float(n)) for factor, n in powers]
 
     numerator, divisors = joined("*", side(1), 1.0), side(-1)
     return apply("/", numerator, joined("*", divisors, 1.0)) if divisors else numerator

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from rhocalc.formats.sbml.formulas import (
     Amount,
     Apply,
+    Constant,
     Factors,
     Formula,
     Variable,
@@ -20,6 +21,7 @@ from rhocalc.formats.sbml.formulas import (
     simplified,
     varies,
 )
+from rhocalc.formats.sbml.names import SCALE
 
 type Species = Counter[Formula]  # an Amount for each counted species, and any leaf for a boundary species
 
@@ -126,6 +128,23 @@ def mass_action(step: Step) -> MassAction | None:
     orderings = [float(factorial(n)) for n in reactants.values()]  # a join counts sets, and the law sequences
     rate = simplified(apply("*", product(constant), *orderings))
     return MassAction(rate, reactants, reactants + counted(step.products) - counted(step.reactants))
+
+
+def in_counts(law: Formula) -> Formula | None:
+    """A product of amounts, weights and constants, in the form that needs no generated code."""
+    constant: Factors = Counter()
+    moving: list[Formula] = []
+    for factor, power in factors(law, through_rules=False).items():
+        if not varies(factor):
+            constant[factor] = power
+        elif power > 0 and isinstance(factor, Amount):
+            moving += [apply("count", Constant(factor.channel))] * power
+            constant[Constant(SCALE)] -= power
+        elif power > 0 and isinstance(factor, Variable) and factor.definition is None:
+            moving += [factor] * power
+        else:
+            return None
+    return joined("*", [product(constant), *moving], 1.0)
 
 
 def is_safe(law: Formula) -> bool:

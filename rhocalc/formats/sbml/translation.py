@@ -108,7 +108,9 @@ class _Reactions:
             part = f'Reaction("{name}", {text(found.constant)}, [{reactants}], {_messages(found.products)})'
         else:
             used, law = _channels(step.reactants - step.products), step.propensity
-            if used and not laws.is_safe(law):  # a rate is worked out even while its costs cannot be paid
+            if counts := laws.in_counts(law):
+                law = counts
+            elif used and not laws.is_safe(law):  # a rate is worked out even while its costs are unpaid
                 enough: list[Formula] = [apply(">=", apply("count", Constant(c)), float(n)) for c, n in used]
                 law = apply("?", joined("and", enough, 0.0), law, 0.0)
             costs = "".join(f"\n  cost {n} from {channel};" for channel, n in used)
