@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 
 from attrs import frozen
 
@@ -17,6 +17,7 @@ from rhocalc.exact.queries.labelling import reads_history
 from rhocalc.exact.statespace.space import StateSpace
 from rhocalc.syntax.elaboration.scope import PROCESS
 from rhocalc.syntax.program import Program
+lazy from rhocalc.simulate.stepper.route import Route
 
 _SHOWN = 20  # runs of equal steps, at each end of a side of a witness
 
@@ -38,6 +39,14 @@ class Equivalence:
     def witness(self) -> str | None:
         """The steps that lead each side to a pair that differs, and how it differs."""
         return None if self.difference is None else "\n".join(_witness(self.difference))
+
+    def route(self, side: Literal["P", "Q"]) -> Route:
+        """One side's steps in the witness, for a stepper that holds that process to `follow`."""
+        if self.difference is None:
+            raise RhoError("model", "the processes are equivalent, so there is no witness to follow")
+        n = SIDES.index(side)
+        steps = self.difference.steps[n]
+        return Route("true", steps, self.states[n], len(steps), complete=False, timed=False)
 
     def __bool__(self) -> bool:
         return self.equivalent

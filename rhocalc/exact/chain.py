@@ -83,6 +83,13 @@ class Chain:
         totals[moving] = np.add.reduceat(self.rates, self.starts[:-1][moving])
         return totals
 
+    def stopping(self, moving: Mask) -> Chain:
+        """The chain in which only the moving states can be left."""
+        kept = moving[self.sources()]
+        return Chain(
+            np.append(0, np.diff(self.starts) * moving).cumsum(), self.targets[kept], self.rates[kept]
+        )
+
     def row(self, state: int) -> dict[int, float]:
         """The rate to each successor."""
         span = slice(self.starts[state], self.starts[state + 1])

@@ -20,6 +20,7 @@ from rhocalc.exact.statespace.space import States
 from rhocalc.exact.statespace.steps import Step
 from rhocalc.exact.statespace.timeless import require_no_draws
 from rhocalc.logic.formulae import Modal
+from rhocalc.theory.rates import moves
 from rhocalc.theory.theory import Theory
 
 
@@ -67,6 +68,7 @@ def shortest_path(
             failure = error
     timed = bool(start.timers or search.work.started_timer) or any(probe.kind == "now" for probe in reads)
     timed |= any(table.is_trace for table in theory.tables.values())
+    timed |= any(moves(key.price) for key in theory.all_keys)
     if hit is not None:
         firings = [Step.of(search.net, reaction) for reaction in tree.path(hit)]
         return ShortestPath(firings, hit + 1, max(0, len(firings) - 1), False, timed)

@@ -51,6 +51,7 @@ def stages():
         ("P>0 [ F[700,700] x=0 ] & P<1 [ F<=700 x=1 ]", True),
         ("P>p [ F<=0.5 x=1 ]", False),
         ("x=0", True),
+        ("payloads(_)[0] != s!(1)", True),
     ],
 )
 def test_each_form(stages, query, wanted):
@@ -125,6 +126,16 @@ def test_weak_until_over_an_interval_is_the_complement_of_until():
     failed = (early @ scipy.linalg.expm(waiting))[~a & ~b].sum()
     assert 0 < failed < 1
     assert Solver(chain).weak_until(a, b, 1, 2) == pytest.approx(1 - failed)
+
+
+def test_a_far_horizon_settles_backwards():
+    """Thirteen switches, of which the first is on half of the time."""
+    states = np.arange(2**13)
+    chain = Chain(
+        np.arange(2**13 + 1) * 13, (states[:, None] ^ 1 << np.arange(13)).ravel(), np.ones(13 << 13)
+    )
+    low, high = PerStateSolver(chain, silent).instantaneous(1.0 * (states % 2), 1e9)
+    assert 0.499999 < low.min() <= low.max() <= 0.5 <= high.min() <= high.max() < 0.500001
 
 
 @pytest.mark.parametrize("size", [3, 300])

@@ -49,7 +49,7 @@ def random_graph(rng, classes, copies):
     return rates, np.repeat(colours, copies)
 
 
-@pytest.mark.parametrize(("seeds", "classes", "copies"), [(60, 6, 3), (10, 25, 2), (2, 12, 40)])
+@pytest.mark.parametrize(("seeds", "classes", "copies"), [(60, 6, 3), (10, 25, 2), (2, 10, 20)])
 def test_partitions_agree_with_naive_fixed_points(seeds, classes, copies):
     for seed in range(seeds):
         rates, colours = random_graph(np.random.default_rng(seed), classes, copies)

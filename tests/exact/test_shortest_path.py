@@ -71,6 +71,13 @@ def test_time_stands_still():
     assert find(text, "count(b) > 0", 50).firings is None
 
 
+def test_a_rate_that_moves_is_read_at_the_present_time():
+    text = "channel a; key k = leak(a) {{ rate {}; }} default {{ rate 0; }} a!()"
+    found = find(text.format("now"), "count(a) == 0")
+    assert (found.firings, found.timed) == (None, True)
+    assert len(find(text.format("1 + now"), "count(a) == 0").firings) == 1
+
+
 def test_instant_steps_come_first_and_are_listed():
     text = """
         channel a, b, c; key quick = comm(a) { instant; } default { rate 1; }

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from attrs import evolve
 
+from rhocalc import limits
 from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.terms import Term
 from rhocalc.errors import Place, RhoError, Source
@@ -55,7 +56,7 @@ class _Translation(str):
 
 
 def read_condition(program: Program, text: str) -> Term:
-    with placed_in(text):
+    with placed_in(text), limits.nesting():
         found = spans_of(text)
         if not found:
             raise query_error(text, "expected a condition", len(text))
@@ -184,4 +185,5 @@ class _Translator:
             return [*gap, (self.text[span.start : span.end], span.start)]
         if span.text[0] == '"' and len(span.text) > 2 and expects_truth:
             return [(f" {span.text[1:-1]} ", span.start)]
-        return [*gap, (_WORDS.get(span.text, span.text), span.start)]
+        is_send = span.text == "!" and n > 0 and ends_operand(before)
+        return [*gap, (span.text if is_send else _WORDS.get(span.text, span.text), span.start)]

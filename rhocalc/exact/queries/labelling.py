@@ -90,32 +90,34 @@ class _Labelling(ChainFrame):
         )
         self.space = space
         self.found = found = space.configurations
-        self.source: dict[int, int] = {}  # for a cell here, the search's
+        self.search_cell: dict[int, int] = {}  # by cell of this network
         if self.net.members or any(probe.kind in ("count", "holds") for probe in self.net.watched):
             with limits.bulk():
-                self.source = {intern(self.net, space.net.meaning[cell]): cell for cell in found.species()}
+                self.search_cell = {
+                    intern(self.net, space.net.meaning[cell]): cell for cell in found.species()
+                }
         for address, cell in self.net.entries.items():
             if address in space.net.entries:
-                self.source[cell] = space.net.entries[address]
-                self.net.machine.lattice[cell] = space.net.machine.lattice[self.source[cell]]
+                self.search_cell[cell] = space.net.entries[address]
+                self.net.machine.lattice[cell] = space.net.machine.lattice[self.search_cell[cell]]
         for probe, cell in self.net.watched.items():
             if probe.kind in ("trace", "fired"):  # a trace's next cell holds the time of writing
-                self.source |= {
+                self.search_cell |= {
                     cell + n: space.net.watched[probe] + n for n in range(1 + (probe.kind == "trace"))
                 }
-        self.sighted: dict[Probe, set[int]] = {}  # the search's cells that such a probe looks at
+        self.looked_at: dict[Probe, set[int]] = {}  # the search's cells that such a probe looks at
         self.totals = {cell for probe, cell in self.net.watched.items() if probe.kind == "propensity"}
 
     def column(self, cell: int) -> Vector:
-        if cell in self.source:
-            return self.found.column(self.source[cell])
+        if cell in self.search_cell:
+            return self.found.column(self.search_cell[cell])
         if cell in self.totals:
             return self._propensity(cell)
         if self.net.initial[cell] or self.net.meaning[cell]:  # a constant, or a weight that nothing touches
             return np.full(self.size, self.net.initial[cell])
         feeds = self.net.feeds
         return self.found.total(
-            {far: n for near, far in self.source.items() for t, n in feeds[near] if t == cell}
+            {theirs: n for ours, theirs in self.search_cell.items() for fed, n in feeds[ours] if fed == cell}
         ).astype(float)
 
     def _propensity(self, cell: int) -> Vector:
@@ -130,12 +132,14 @@ class _Labelling(ChainFrame):
 
     def species_columns(self, probe: Probe) -> list[Vector]:
         members = [cell for cell, _ in unchained(self.net.members[probe])]
-        self.sighted[probe] = {self.source[c] for c in members if _bears_on(probe, self.net.meaning[c])}
-        firsts, classes = self.found.classes(self.sighted[probe])
+        self.looked_at[probe] = {
+            self.search_cell[c] for c in members if _bears_on(probe, self.net.meaning[c])
+        }
+        firsts, classes = self.found.classes(self.looked_at[probe])
         return [firsts[classes].astype(float)]
 
     def species_in(self, probe: Probe, row: Vector) -> dict[Term, int]:
-        state, cells = int(row[0]), self.sighted[probe]
+        state, cells = int(row[0]), self.looked_at[probe]
         if state % 64 == 0:
             self.space.progress("evaluating on each term", 0.0)
         return {self.space.net.meaning[c]: n for c, n in self.found.counts(state).items() if c in cells}

@@ -3,6 +3,7 @@
 import math
 from typing import Literal, NamedTuple
 
+from rhocalc import limits
 from rhocalc.calculus.expressions import BUILTINS, Probe
 from rhocalc.calculus.terms import FALSE, TRUE, Term, is_closed
 from rhocalc.calculus.values import as_float, real, wrong
@@ -76,7 +77,7 @@ class Bound(NamedTuple):
 
 
 def read_query(program: Program, text: str) -> Query:
-    with placed_in(text):
+    with placed_in(text), limits.nesting():
         return _Reader(program, text).query()
 
 

@@ -19,6 +19,7 @@ from rhocalc.exact.solvers.solver import PathForms, earned, endless_total
 from rhocalc.exact.solvers.transient import evolve
 
 _TOLERANCE = 1e-8
+_ABSOLUTE = 1e-200  # below this, errors are absolute
 _TAIL = 1e-30  # of the number of jumps in a time
 _ABOVE_ZERO, _BELOW_ONE = math.ulp(0.0), 1 - ROUNDOFF
 
@@ -151,6 +152,12 @@ class PerStateSolver(PathForms[Interval]):
         """The mean value at a time, or up to it, if only the moving states can be left."""
         if time == 0:
             return Interval(values, values)
+
+        def limit() -> Estimate:
+            low, high = PerStateSolver(self.chain.stopping(moving), self.progress).long_run(values)
+            counted = high > _ABSOLUTE
+            return Estimate(low, float((1 - low[counted] / high[counted]).max(initial=0)))
+
         found = evolve(
             self.chain,
             moving,
@@ -158,10 +165,13 @@ class PerStateSolver(PathForms[Interval]):
             time,
             averaged=averaged,
             absolute=_TAIL,
-            long_run=None,
+            long_run=limit,
             progress=self.progress,
+            backward=True,
         )
-        wide = Interval.around(found.values, found.relative, (found.absolute + NEGLIGIBLE) * values.max())
+        wide = Interval.around(
+            found.values, found.relative, (found.absolute + _ABSOLUTE) * max(1, values.max())
+        )
         exact = Interval(*(np.where(moving, side.clip(values.min(), values.max()), values) for side in wide))
         return _positive(exact, self._reaches(values > 0, moving))
 

@@ -100,13 +100,14 @@ def evolve(
     *,
     averaged: bool,
     absolute: float,
-    long_run: Callable[[], Estimate] | None,
+    long_run: Callable[[], Estimate],
     progress: Progress,
+    backward: bool = False,
 ) -> Estimate:
     """The distribution at a time, or its mean until then, if only the moving states can be left.
 
-    With no `long_run` it runs backwards: `start` holds a value for each state, and the result is the mean of
-    that value from each state.
+    With `backward`, `start` holds a value for each state, and the result is the mean of that value from each
+    state. Its absolute error then bounds each entry, for values of up to 1.
     """
     rate = 1.02 * float(chain.exits.max(where=moving, initial=0))  # the excess keeps the jumps aperiodic
     if rate * time == 0:
@@ -121,21 +122,21 @@ def evolve(
         # A chain that settles early spares us the squaring. The constant is the cost of loading a kernel.
         allowed = min(allowed, (squaring - 2e7) / size)
     if allowed > 0:
-        walked = chain if long_run else _transposed(chain, moving)
+        walked = Chain.of(chain.stopping(moving).matrix().T) if backward else chain
         walk = _Walk(
             **walked.arrays(),
             extent=chain.states - int((start[::-1] > 0).argmax()),
             tick=1 / rate,
-            moving=moving.view(np.uint8) if long_run else np.ones(chain.states, np.uint8),
+            moving=(moving | backward).view(np.uint8),
             staying=np.where(moving, (rate - chain.exits) / rate, 1.0),
             now=start.copy(),
             later=np.zeros(chain.states),
             total=np.zeros(chain.states),
         )
-        if found := _uniformise(walk, jumps, steps, allowed, absolute, long_run, progress):
+        if found := _uniformise(walk, jumps, steps, allowed, absolute, long_run, backward, progress):
             return found
     if chain.states <= MAX_DENSE:
-        return _square(chain, moving, start, rate, time, averaged, long_run is None, progress)
+        return _square(chain, moving, start, rate, time, averaged, backward, progress)
     raise RhoError(
         "limit",
         f"cannot establish the answer: time {time:g} is {steps:.3g} steps at the fastest rate, the chain has "
@@ -144,19 +145,14 @@ def evolve(
     )
 
 
-def _transposed(chain: Chain, moving: Mask) -> Chain:
-    rates = chain.matrix()
-    rates.data *= moving[chain.sources()]
-    return Chain.of(rates.T)
-
-
 def _uniformise(
     walk: _Walk,
     jumps: _Jumps,
     steps: int,
     allowed: float,
     absolute: float,
-    long_run: Callable[[], Estimate] | None,
+    long_run: Callable[[], Estimate],
+    backward: bool,
     progress: Progress,
 ) -> Estimate | None:
     batch = 2 * max(1, min(SLICE // (walk.states + len(walk.rates)), 100_000) // 2)  # even: buffers swap back
@@ -165,13 +161,13 @@ def _uniformise(
     while done < steps:
         if done > allowed:
             return None
-        if long_run and done >= check and steps - done > max(_SETTLING, done):
+        if done >= check and steps - done > max(_SETTLING, done):
             check = done + done // 4
             try:
                 limit = limit or long_run()
             except RhoError:
                 check = steps
-            if limit and (found := _settled(walk, jumps.tail(done), limit, absolute, done)):
+            if limit and (found := _settled(walk, jumps.tail(done), limit, absolute, done, backward)):
                 return found
         walk.steps = min(batch, (steps - done + 1) // 2 * 2)
         walk.weights = jumps.between(done, done + walk.steps)
@@ -185,10 +181,13 @@ def _rounding(steps: int) -> float:
     return 16 * ROUNDOFF * (steps + 64)
 
 
-def _settled(walk: _Walk, remaining: float, limit: Estimate, absolute: float, done: int) -> Estimate | None:
+def _settled(
+    walk: _Walk, remaining: float, limit: Estimate, absolute: float, done: int, backward: bool
+) -> Estimate | None:
     """A distribution within a factor of the long-run one stays so, and the mass outside that never grows."""
     band = 1.5 * limit.relative + _rounding(done) + 1e-9
-    stray = float(np.maximum(np.abs(walk.now - limit.values) - band * limit.values, 0).sum())
+    outside = np.maximum(np.abs(walk.now - limit.values) - band * limit.values, 0)
+    stray = float(outside.max() if backward else outside.sum())
     if stray > max(absolute, NEGLIGIBLE):
         return None
     return Estimate(walk.total + remaining * limit.values, band + 2 * limit.relative + _rounding(done), stray)

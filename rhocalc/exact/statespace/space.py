@@ -156,7 +156,10 @@ class _Column:
     def extend(self, more: NDArray[Any]) -> None:
         end = self.size + len(more)
         if end > len(self.room):
-            kept, self.room = self.room[: self.size], np.empty(end * (8 if end < 2**24 else 2), self.room.dtype)
+            kept, self.room = (
+                self.room[: self.size],
+                np.empty(end * (8 if end < 2**24 else 2), self.room.dtype),
+            )
             self.room[: self.size] = kept
         self.room[self.size : end], self.size = more, end
 
