@@ -8,18 +8,21 @@ PYTHON is the interpreter of an environment that has the peers, which have no bu
     peers/bin/pip install nest-simulator
 
 Each measurement is a process of its own. Brian2's build time includes compiling, and rhocalc's does not.
-`--quick` uses small networks, to check that the firing rates agree.
+`--quick` uses small networks, to check the firing rates. Brian2 is given rhocalc's graph. NEST draws its own,
+and the rate of a small Brunel network varies by tens of percent with the graph, and by 5% between runs.
 """
 
 import argparse
 import json
 import os
-import resource
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 import rhocalc
 
@@ -36,7 +39,10 @@ class Workload(NamedTuple):
 WORKLOADS = {
     "escape": Workload(("escape_noise",), ("brian2", "nest"), (10_000, 2000), (500, 2000)),
     "brunel": Workload(
-        ("brunel", "brunel_stdp"), ("brian2", "nest", "nest-precise"), (12_500, 300), (1000, 500)
+        ("brunel", "brunel_stdp", "brunel_lif"),
+        ("brian2", "nest", "nest-precise"),
+        (12_500, 300),
+        (1000, 500),
     ),
 }
 
@@ -56,7 +62,8 @@ def measure(model_name: str, neurons: int, duration: float) -> dict[str, float]:
         "build": built - started,
         "run": time.perf_counter() - built,
         "hz": 1000 * spikes / neurons / duration,
-        "gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+        # Unlike getrusage, this leaves out the peak of the parent process.
+        "gigabytes": int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**20,
     }
 
 
@@ -69,17 +76,20 @@ def figures(*command: object) -> dict[str, float] | str:
     return json.loads(done.stdout.splitlines()[-1])
 
 
-def compare(name: str, peers_python: str | None, quick: bool) -> None:
+def compare(name: str, peers_python: str | None, quick: bool, targets: Path) -> None:
     workload = WORKLOADS[name]
     size = workload.quick_size if quick else workload.size
-    commands = {model: (sys.executable, __file__, "--measure", model) for model in workload.models}
+    commands = {model: (sys.executable, __file__, "--measure", model, *size) for model in workload.models}
     if peers_python:
-        commands |= {peer: (peers_python, HERE / "neuron_peers.py", name, peer) for peer in workload.peers}
+        model = rhocalc.load(HERE / "models" / f"{workload.models[0]}.rho", n=size[0])
+        np.save(targets, model.program.params["g"].outgoing.others)
+        script = HERE / "neuron_peers.py"
+        commands |= {peer: (peers_python, script, name, peer, *size, targets) for peer in workload.peers}
     print(f"\n{name}: {size[0]:,} neurons for {size[1]:,} ms. Ratios are to the first row.")
     print(f"{'':14}{'build, s':>10}{'ratio':>8}{'run, s':>10}{'ratio':>8}{'Hz':>10}{'ratio':>8}{'GB':>7}")
     first = None
     for label, command in commands.items():
-        if isinstance(found := figures(*command, *size), str):
+        if isinstance(found := figures(*command), str):
             print(f"{label:14}failed: {found}")
             continue
         first = first or found
@@ -99,5 +109,6 @@ if __name__ == "__main__":
         name, neurons, duration = arguments.measure
         print(json.dumps(measure(name, int(neurons), float(duration))))
     else:
-        for name in arguments.workloads or WORKLOADS:
-            compare(name, arguments.peers, arguments.quick)
+        with tempfile.TemporaryDirectory() as folder:
+            for name in arguments.workloads or WORKLOADS:
+                compare(name, arguments.peers, arguments.quick, Path(folder, "targets.npy"))
