@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from rhocalc import Term
 from rhocalc.calculus.processes import parts
 from rhocalc.errors import RhoError, Source
 from rhocalc.logic.whole_term import satisfies
@@ -93,3 +94,8 @@ def test_a_pattern_with_a_way_for_every_subset_or_with_none_is_refused(pattern):
 def test_a_new_in_a_formula_holds_of_a_congruent_scope(around, term, formula, truth):
     model = program(around.format(term))
     assert satisfies(parts(model.term), model.read(f"holds({formula})").args[0]) is truth
+
+
+def test_the_ways_of_one_redex_share_its_rate():
+    steps = Term("a!(@1!(7) | @1!(8) | @2!(9)) | for (@{@1!(v) | _} <- a) { b!(v) }").successors()
+    assert {(step.term, step.rate) for step in steps} == {(Term("b!(7)"), 0.5), (Term("b!(8)"), 0.5)}
