@@ -80,9 +80,19 @@ class Send(Compound):
         return self._hash
 
     def __eq__(self, other: object) -> bool:
-        if type(other) is not Send:
-            return False
-        return (self.channel, self.values, self.persistent) == (other.channel, other.values, other.persistent)
+        # A run can nest messages in last place without end, so that place is compared by a loop.
+        one = self
+        while type(other) is Send and one is not other:
+            if not (one.values and other.values and type(one.values[-1]) is Send):
+                return one.fields() == other.fields()
+            if (one.channel, one.values[:-1], one.persistent) != (
+                other.channel,
+                other.values[:-1],
+                other.persistent,
+            ):
+                return False
+            one, other = one.values[-1], other.values[-1]
+        return one is other
 
     def fields(self) -> tuple[Any, ...]:
         return self.channel, self.values, self.persistent

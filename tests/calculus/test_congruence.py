@@ -9,6 +9,7 @@ from naive import terms as naive
 from naive.terms import NIL, Arm, Bind, Capture, Case, For, Global, New, Par, Send, Var
 
 import rhocalc
+from rhocalc.calculus import processes
 from rhocalc.calculus.printing import show
 from rhocalc.syntax.elaboration.scope import OBSERVABLE, PROCESS
 
@@ -165,3 +166,12 @@ def test_open_expressions_print_as_they_parse(random):
 def test_formulae_print_as_they_parse(formula):
     term = PROGRAM.read(f"holds({formula})")
     assert printed_and_read(term, OBSERVABLE) == term
+
+
+def test_messages_nested_past_the_recursion_limit_compare():
+    def nested(core):
+        for _ in range(5000):
+            core = processes.Send("a", (1, core))
+        return core
+
+    assert nested(0) == nested(0) != nested(1) and nested(0) != nested(nested(0))
