@@ -1,4 +1,4 @@
-"""Fits a Dataset to netCDF 3, the only kind that `to_netcdf` can write without further libraries.
+"""Fits a Dataset to netCDF 3, so that `to_netcdf` can store it with any engine.
 
 That format has no integers over 32 bits, no lists of strings, and room for one empty axis.
 """

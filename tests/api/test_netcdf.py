@@ -39,6 +39,15 @@ def test_the_events_of_chosen_keys_survive(tmp_path, until, key):
     assert stored(data, tmp_path).sizes["event"] == data.attrs[f"fired({key})"]
 
 
+def test_the_default_engine_stores_greek_names(tmp_path):
+    data = rhocalc.parse(f"key φ = leak(@1) {{ rate 1; }} default {{ rate 1; }} observe θ = 2; {CHATTY}").run(
+        50, rng=2**70, events=True, weights=True
+    )
+    data.to_netcdf(tmp_path / "data.nc")
+    back = xr.load_dataset(tmp_path / "data.nc")
+    assert (back.θ == 2).all() and back.attrs["fired(φ)"] == 0 and back.attrs["output"] == "θ\nθ"
+
+
 def test_output_is_a_list_of_lines():
     output = rhocalc.parse(CHATTY).run(50, rng=1).attrs["output"]
     for lines in (output, copy.deepcopy(output), pickle.loads(pickle.dumps(output))):
