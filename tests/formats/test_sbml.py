@@ -22,6 +22,7 @@ from typer.testing import CliRunner
 
 import rhocalc
 from rhocalc.cli.main import application
+from rhocalc.syntax import vocabulary
 from rhocalc.theory.rates import is_monomial
 
 
@@ -145,22 +146,7 @@ def test_true_moles_need_a_scale(law):
     assert model.check().propensity == pytest.approx(1e12 * 1506 * 602 / 6.02214076e14)
 
 
-WORDS = [
-    "in",
-    "new",
-    "if",
-    "key",
-    "rate",
-    "of",
-    "Int",
-    "count",
-    "now",
-    "Nil",
-    "amount",
-    "reaction",
-    "_",
-    "default",
-]
+WORDS = [*sorted(vocabulary.KEYWORDS), "Int", "count", "pi", "now", "Nil", "amount", "reaction", "_"]
 
 
 @pytest.mark.parametrize("word", WORDS)
@@ -169,7 +155,7 @@ def test_ids_may_be_our_words_and_names_stay_text(word):
 
     def model(s="S", p="p", r="r", **params):
         parts = species("S", 4, name=name), parameter("P", 3, name=name)
-        text = sbml(*parts, reaction("S ->", "P * S / (1 + S)", id="R", name=name))
+        text = sbml(*parts, reaction("S ->", "P^2 / (1 + S) * S / (0 + P)", id="R", name=name))
         return rhocalc.parse(re.sub(r"\b[SPR]\b", lambda id: {"S": s, "P": p, "R": r}[id[0]], text), **params)
 
     assert [one.check().propensity for one in (model(s=word), model(p=word), model(r=word))] == [

@@ -34,7 +34,7 @@ class Names:
         """A param keeps its id wherever it can, so that `-p` finds it. `*` makes a keyword a name."""
         if name in self._needed:
             return self.of(name)
-        return f"*{name}" if name in vocabulary.KEYWORDS else name
+        return f"(*{name})" if name in vocabulary.KEYWORDS - vocabulary.DECLARING else name
 
     def weight(self, name: str) -> str:
         return self._once("weight", f"{name}_now")

@@ -199,7 +199,7 @@ class Quantities:
             yield f"weight {self.names.weight(name)} = {text(self.stored(name, True))};  // events change it"
 
     def _param(self, name: str, value: Formula | None, element: Element) -> str:
-        name = name.lstrip("*")
+        name = name.strip("(*)")
         written = self._defaults.get(name, None if value is None else text(value))
         return remarked(f"param {name};" if written is None else f"param {name} = {written};", element)
 
