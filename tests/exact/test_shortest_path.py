@@ -71,6 +71,18 @@ def test_time_stands_still():
     assert find(text, "count(b) > 0", 50).firings is None
 
 
+def test_a_search_from_the_middle_of_a_run_sees_decayed_traces():
+    stepper = rhocalc.parse("""
+        channel a, b; trace t decay 1;
+        key add = comm(a) { rate now > 1 ? 1 : 0; t := t + 1; }  key spike = leak(b) { instant t > 2.3; }
+        default { rate 0; }  at 0 { t := 1; }
+        a!!() | for (_ <= a) { Nil } | b!()
+    """).start(rng=1)
+    stepper.advance(1 + 1e-9)
+    assert [step.key for step in stepper.find("count(b) == 0").firings] == ["add", "add", "spike"]
+    assert len(stepper.find("t > 3.36 and t < 3.37").firings) == 4
+
+
 def test_a_rate_that_moves_is_read_at_the_present_time():
     text = "channel a; key k = leak(a) {{ rate {}; }} default {{ rate 0; }} a!()"
     found = find(text.format("now"), "count(a) == 0")

@@ -16,6 +16,7 @@ from rhocalc.errors import Place, RhoError
 from rhocalc.exact.chain import Mask, Vector
 from rhocalc.exact.queries.conditions import CAN_FIRE
 from rhocalc.exact.queries.modalities import ChainFrame
+from rhocalc.exact.statespace.search import TRACE_STATE
 from rhocalc.exact.statespace.space import States
 from rhocalc.exact.statespace.timeless import require_timeless
 from rhocalc.logic.formulae import ANYTHING, Modal
@@ -101,10 +102,8 @@ class _Labelling(ChainFrame):
                 self.search_cell[cell] = space.net.entries[address]
                 self.net.machine.lattice[cell] = space.net.machine.lattice[self.search_cell[cell]]
         for probe, cell in self.net.watched.items():
-            if probe.kind in ("trace", "fired"):  # a trace's next cell holds the time of writing
-                self.search_cell |= {
-                    cell + n: space.net.watched[probe] + n for n in range(1 + (probe.kind == "trace"))
-                }
+            offsets = {"trace": TRACE_STATE, "fired": [0]}.get(probe.kind, [])
+            self.search_cell |= {cell + n: space.net.watched[probe] + n for n in offsets}
         self.looked_at: dict[Probe, set[int]] = {}  # the search's cells that such a probe looks at
         self.totals = {cell for probe, cell in self.net.watched.items() if probe.kind == "propensity"}
 

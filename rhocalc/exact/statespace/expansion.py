@@ -3,7 +3,7 @@
 import math
 
 from rhocalc.engine.kernels.firing import ready, rewrite
-from rhocalc.engine.kernels.machine import FIRED, NOT_FINITE, TOO_MANY, Machine
+from rhocalc.engine.kernels.machine import FIRED, NOT_FINITE, TOO_MANY, Effect, Machine
 from rhocalc.engine.kernels.propensity import propensity
 from rhocalc.exact.statespace.numbering import FULL, number, prefetch_row, tag_of
 from rhocalc.exact.statespace.packing import (
@@ -19,13 +19,27 @@ from rhocalc.exact.statespace.packing import (
 )
 from rhocalc.native.kernel import Native, inline, kernel
 from rhocalc.native.primitives import prefetch, word
-from rhocalc.native.struct import Bytes, Floats, Ints, Longs, Struct, struct
+from rhocalc.native.struct import Bytes, Floats, Ints, Longs, Record, Struct, struct
 
 # Why the kernel returns. The state that it could not finish stays loaded, and the next call starts it again.
 PAUSED, ATTEND, BAD_UPDATE, OVERFLOW, WIDEN, STATES_FULL, NODES_FULL, LEVELS_FULL = range(8)
 STAMPS = 1024
 GROUP = 32
 _RECALLED = 256
+
+
+class Span(Record):
+    """Where in `moved` the cells of one reaction are. Reaction n has offset 3n of `spans`."""
+
+    first: int
+    first_sum: int
+    last: int
+
+
+class Version(Record):
+    """A reaction as it was resolved under one set of assumptions. Its effect, factors and span follow."""
+
+    previous: int
 
 
 @struct
@@ -49,13 +63,13 @@ class Expansion(Struct):
     later_anchor_count: int
     is_instant: Bytes  # by reaction
     instants: int
-    span: Ints  # by reaction: where in `moved` it starts, where its sum cells start, and where it ends
+    spans: Ints
     moved: Ints  # the cells that a firing may change: species and weights, descending, and then sum cells
     moved_by: Floats
 
     # A body that reads weights has products for each of their values, and Python should work them out once.
     version: Ints  # by reaction, its latest in `versions`, or 0
-    versions: Ints  # (effect, factor, span, the one before)
+    versions: Ints
 
     # The successors that wait to be numbered.
     saved: Floats
@@ -153,15 +167,18 @@ def _recall(e: Expansion, reaction: int) -> None:
     for _ in range(_RECALLED):
         if at == 0 or ready(m, m.effect, reaction) == FIRED:
             break
-        for n in range(4):
-            m.effect[4 * reaction + n], m.factor[4 * reaction + n] = (
-                e.versions[at + n],
-                e.versions[at + 4 + n],
-            )
-        for n in range(3):
-            e.span[3 * reaction + n] = e.versions[at + 8 + n]
-        at = e.versions[at + 11]
+        version = Version(e.versions, at)
+        _copy(e.versions, version.end, m.effect, reaction, 4)
+        _copy(e.versions, version.end + 4, m.factor, reaction, 4)
+        _copy(e.versions, version.end + 8, e.spans, reaction, 3)
+        at = version.previous
         e.effort -= 4
+
+
+@inline
+def _copy(source: Ints, at: int, rows: Ints, row: int, width: int) -> None:
+    for n in range(width):
+        rows[width * row + n] = source[at + n]
 
 
 @inline
@@ -171,8 +188,11 @@ def _fire(e: Expansion, state: int, n: int, hashed: int) -> int:
     e.subject = reaction
     if e.rates[e.edges + n] == math.inf or ready(m, m.effect, reaction) != FIRED:
         return ATTEND
-    first, sums, last = e.span[3 * reaction], e.span[3 * reaction + 1], e.span[3 * reaction + 2]
-    if m.effect[4 * reaction + 3] == 0:  # it only adds to cells, so there is nothing to run and undo
+    span = Span(e.spans, 3 * reaction)
+    first, sums, last = span.first, span.first_sum, span.last
+    if (
+        Effect(m.effect, 4 * reaction).steps == 0
+    ):  # it only adds to cells, so there is nothing to run and undo
         for at in range(first, sums):
             e.saved[at] = m.value[e.moved[at]] + e.moved_by[at]
     else:

@@ -38,7 +38,7 @@ class Packing(Struct):
 
     # By cell.
     first: Floats  # its value in the first configuration
-    is_weight: Bytes
+    is_weight: Bytes  # or else a trace or a counter: any cell whose code stands for a level, not a count
     field_of: Ints  # TAIL if it has no field of its own
     first_feed: Ints
     feed: Longs  # (sum cell, what one instance adds to it)

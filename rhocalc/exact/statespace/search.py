@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from rhocalc import limits
 from rhocalc.engine.kernels.firing import ready
-from rhocalc.engine.kernels.machine import ASSUME, NEEDS_PRODUCTS, ONE, UNRESOLVED
+from rhocalc.engine.kernels.machine import ASSUME, NEEDS_PRODUCTS, ONE, UNRESOLVED, Effect
+from rhocalc.engine.kernels.traces import Trace
 from rhocalc.engine.network.effects import update_of
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import label
@@ -24,6 +25,7 @@ from rhocalc.exact.statespace.packing import enlarge_levels, packing, widen
 from rhocalc.interrupts import deferred_interrupt
 
 MAX_SPECIES = 150_000  # each costs Python's time, and far more memory than a state
+TRACE_STATE = [Trace.fields.index(name) for name in ("level", "written", "written_low")]  # what a write sets
 _ROWS, _EDGES = 1 << 15, 1 << 16  # of a batch, which should stay in the cache
 _EFFORT = 5_000_000
 _INTERPRETED_EFFORT = 100_000
@@ -145,6 +147,9 @@ class Search:
                 message = f"{what} meets a value that is undefined or not finite {self._here()}"
                 raise RhoError("runtime", message, reaction.key.place)
 
+    def _effect(self, index: int) -> Effect:
+        return Effect(self.net.machine.effect, 4 * index)
+
     def _here(self) -> str:
         return self.configurations[self.work.state].located()
 
@@ -172,10 +177,10 @@ class Search:
 
     def _keep_version(self, index: int) -> None:
         e, m = self.work, self.net.machine
-        if m.step[m.effect[4 * index + 3]] == ASSUME:
+        if m.step[self._effect(index).steps] == ASSUME:
             own, latest = slice(4 * index, 4 * index + 4), len(e.versions)
             e.versions.extend(
-                [*m.effect[own], *m.factor[own], *e.span[3 * index : 3 * index + 3], e.version[index]]
+                [e.version[index], *m.effect[own], *m.factor[own], *e.spans[3 * index : 3 * index + 3]]
             )
             e.version[index] = latest
 
@@ -184,17 +189,17 @@ class Search:
         e = self.work
         for index, latest in enumerate(e.version):
             if latest and index != resolved:
-                e.machine.effect[4 * index + 3] = UNRESOLVED
+                self._effect(index).steps = UNRESOLVED
             e.version[index] = 0
 
     def _catch_up(self) -> None:
         """Enter the network's new cells and reactions."""
         net, e, p = self.net, self.work, self.packing
-        for cell in range(len(p.first), len(net.meaning)):
+        cells = range(len(p.first), len(net.meaning))
+        levels = self.counters.union(*map(self._table_cells, cells))
+        for cell in cells:
             p.first.append(net.machine.value[cell])
-            p.is_weight.append(
-                cell in (*self.counters, *self._table_cells(cell - 1), *self._table_cells(cell))
-            )
+            p.is_weight.append(cell in levels)
             p.field_of.append(0)
             p.feed.extend([number for pair in net.feeds[cell] for number in pair])
             p.first_feed.append(len(p.feed))
@@ -207,11 +212,11 @@ class Search:
                 e.initial_anchor_count += 1
             e.next_anchored.append(e.last_anchored[cell])
             e.last_anchored[cell] = index
-            e.span.extend((0, 0, 0))
+            e.spans.extend((0, 0, 0))
             e.version.append(0)
             e.is_instant.append(net.reactions[index].key.is_instant)
             e.instants += e.is_instant[-1]
-            if net.machine.effect[4 * index + 3] != UNRESOLVED:
+            if self._effect(index).steps != UNRESOLVED:
                 self._note_effect(index)
         self._make_room()
         net.make_room()
@@ -221,7 +226,7 @@ class Search:
         net, address = self.net, self.net.meaning[cell]
         if type(address) is not tuple or net.entries.get(address) != cell:
             return []
-        return [cell, cell + 1] if net.theory.tables[address[0]].is_trace else [cell]
+        return [cell + n for n in TRACE_STATE] if net.theory.tables[address[0]].is_trace else [cell]
 
     def _rarity(self, cell: int) -> tuple[bool, bool, int]:
         """Higher for a species that is likelier to be absent."""
@@ -229,10 +234,11 @@ class Search:
 
     def _note_effect(self, index: int) -> None:
         net, e, m = self.net, self.work, self.net.machine
-        own = slice(m.effect[4 * index], m.effect[4 * index + 1])
+        effect = self._effect(index)
+        own = slice(effect.first_change, effect.last_change)
         changes = dict(zip(m.change_cell[own], m.change_by[own], strict=True))
-        if (counter := m.effect[4 * index + 2]) in self.counters:
-            changes[counter] = 1.0
+        if effect.key_cell in self.counters:
+            changes[effect.key_cell] = 1.0
         cells = set(changes)
         reaction = net.reactions[index]
         if reaction.key.update and (update := update_of(net, reaction)):
@@ -242,7 +248,7 @@ class Search:
         e.moved.extend([*sorted(cells.difference(sums), reverse=True), *sums])
         e.moved_by.extend([changes.get(cell, 0.0) for cell in e.moved[start:]])
         e.saved.extend([0.0] * len(cells))
-        e.span[3 * index : 3 * index + 3] = array("i", [start, len(e.moved) - len(sums), len(e.moved)])
+        e.spans[3 * index : 3 * index + 3] = array("i", [start, len(e.moved) - len(sums), len(e.moved)])
 
     def _make_room(self) -> None:
         """Make the buffers long enough for a state in which every reaction is enabled."""
