@@ -196,15 +196,16 @@ class Model:
 
     def equivalent(
         self,
-        p: str,
-        q: str,
+        p: Term | str,
+        q: Term | str,
         *,
         untimed: bool = False,
         observe: Mapping[str, str] | None = None,
         max_states: int | None = None,
     ) -> Equivalence:
         """Whether two processes are bisimilar under this theory and, if they are not, a witness."""
-        return compare(self.admitted, p, q, not untimed, observe, max_states)
+        left, right = (x if isinstance(x, str) else self.starting_from(x).program.term for x in (p, q))
+        return compare(self.admitted, left, right, not untimed, observe, max_states)
 
     def quantum(
         self, jumps: Literal["effect", "key"] = "effect", max_states: int | None = None

@@ -53,6 +53,12 @@ def test_observables_may_have_the_names_of_a_datasets_own_parts():
         assert [data[name].item() for name in data] == list(range(len(names)))
 
 
+def test_equivalent_takes_terms_beside_text():
+    model = rhocalc.parse("channel a, b; for (_ <- a) { b!() } | a!()")
+    assert model.equivalent(model.term(), "a!() | for (_ <- a) { b!() }").equivalent
+    assert not model.equivalent(model.term(), model.term("a!()")).equivalent
+
+
 def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
     model, state = rhocalc.load("plastic_pair", eta=0.01), tmp_path / "state.json"
     model.run(2, rng=4, save=state)
