@@ -15,9 +15,9 @@ from rhocalc import limits
 from rhocalc.calculus.expressions import If, Loop, Op, Probe, suspended
 from rhocalc.calculus.printing import brief, shortened
 from rhocalc.calculus.terms import FALSE, READY, TRUE, Budget, Term, is_dynamic
-from rhocalc.engine.adapter import first_engine
 from rhocalc.engine.interface import Family, Inspection
 from rhocalc.report.text.tables import figure, table
+from rhocalc.simulate.run.engines import first_engine
 from rhocalc.syntax.program import Program
 from rhocalc.theory.admissibility import Problem, decide
 from rhocalc.theory.analysis.finiteness import finiteness
@@ -150,12 +150,12 @@ def check(program: Program) -> Report:
     with limits.nesting(), limits.bulk():
         survey = Survey(theory, program.term)
         remarks = tuple(warnings(theory, survey, program.scope.used))
-        start = () if verdict.admissible is False else _start(theory, program.term)
+        start = () if verdict.admissible is False else _start(program)
         return Report(*verdict, remarks, *finiteness(theory, survey), *start)
 
 
-def _start(theory: Theory, term: Term) -> tuple[float, tuple[KeyRow, ...], tuple[RedexRow, ...], int, bool]:
-    engine = first_engine(theory, term)
+def _start(program: Program) -> tuple[float, tuple[KeyRow, ...], tuple[RedexRow, ...], int, bool]:
+    theory, engine = program.theory, first_engine(program)
     claimed: dict[Key, list[Family]] = {key: [] for key in theory.all_keys}
     for family in chain(engine.families(blocked=False), engine.families(blocked=True)):
         claimed[family.key].append(family)

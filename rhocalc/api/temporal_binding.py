@@ -11,7 +11,7 @@ from rhocalc import limits
 from rhocalc.api.model import load
 from rhocalc.calculus.terms import Term
 from rhocalc.calculus.values import as_float, whole
-from rhocalc.engine.adapter import adapt, first_engine, look_ahead
+from rhocalc.engine.adapter import adapt, look_ahead, network_engine
 from rhocalc.engine.interface import Entries
 from rhocalc.engine.readings import levels
 from rhocalc.errors import RhoError, suggestion
@@ -45,7 +45,7 @@ class TemporalBinding:
         self._excite = program.read("excite!(Nil)", PROCESS)
         self._see = [program.read(f"see!({code}, Nil)", PROCESS) for code in range(self.capacity)]
 
-        start = first_engine(program.theory, program.read("Ticks()", PROCESS))
+        start = network_engine(program.theory, program.read("Ticks()", PROCESS))
         look_ahead(start, [self._excite, *self._see])  # so that no tick has to leave the kernel
         self._run = SteeredRun(start.net, (0, 0), Listener())
         self._entries: dict[tuple[str | range, ...], Entries] = {}

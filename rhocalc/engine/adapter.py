@@ -13,7 +13,7 @@ lazy import numpy as np
 lazy from numpy.typing import NDArray
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Probe, probes
 from rhocalc.calculus.terms import Term, truth
 from rhocalc.calculus.values import as_float, number
 from rhocalc.engine.interface import Address, Engine, Entries, Family, Inspection, Reactant, Shape
@@ -41,8 +41,8 @@ def adapt(net: Network | Engine) -> Engine:
     return NetworkEngine(net) if isinstance(net, Network) else net
 
 
-def first_engine(theory: Theory, term: Term) -> Engine:
-    """An engine at time 0, for looking at rather than for running."""
+def network_engine(theory: Theory, term: Term) -> Engine:
+    """An enumerated network at time 0."""
     return NetworkEngine(Network.start(theory, term))
 
 
@@ -63,7 +63,9 @@ class NetworkEngine:
         self.theory = net.theory
         self.machine = net.machine
         self.output = net.output
-        self.probes = net.probes
+
+    def follows(self, term: Term) -> bool:
+        return all(probe in self.net.probes or probe.kind == "now" for probe in probes(term))
 
     @property
     def size(self) -> int:

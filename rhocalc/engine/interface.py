@@ -111,9 +111,8 @@ class Engine(Protocol):
     def output(self) -> tuple[str, ...]:
         """The lines that the first term printed."""
 
-    @property
-    def probes(self) -> tuple[Probe, ...]:
-        """The readings that the kernel follows, and so can sample during a run."""
+    def follows(self, term: Term) -> bool:
+        """Whether the kernel follows all that an expression reads, and so can sample it during a run."""
 
     @property
     def size(self) -> int:

@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 
+from rhocalc.calculus.printing import show
+from rhocalc.calculus.processes import Send
+from rhocalc.calculus.terms import Term
+
 
 class ErrorLine(str):
     """A line that was sent to `rho:io:stderr`. It stays among the other lines, to keep their order."""
@@ -9,8 +13,14 @@ class ErrorLine(str):
     __slots__ = ()
 
 
-def line_for(uri: str, text: str) -> str:
-    return ErrorLine(text) if uri.startswith("rho:io:stderr") else text
+def printed_values(message: Send) -> tuple[Term, ...]:
+    """The second value of a message that asks for an acknowledgement is the channel for that."""
+    return message.values[:1] if message.channel.uri.endswith("Ack") else message.values
+
+
+def printed_line(message: Send) -> str:
+    text = ", ".join(v if type(v) is str else show(v, exact=False) for v in printed_values(message))
+    return ErrorLine(text) if message.channel.uri.startswith("rho:io:stderr") else text
 
 
 def split_output(lines: Iterable[str]) -> tuple[list[str], list[str]]:

@@ -19,7 +19,7 @@ class ChannelIndex[T]:
         return bool(self._shapes)
 
     def add(self, namespace: Formula, item: T) -> None:
-        ground = dict(_ground_parts(namespace, ()))
+        ground = dict(ground_parts(namespace))
         self._shapes.setdefault(tuple(ground), {}).setdefault(tuple(ground.values()), []).append(item)
 
     def near(self, channel: Term) -> list[T]:
@@ -40,15 +40,15 @@ class ChannelIndex[T]:
         return found
 
 
-def _ground_parts(formula: Formula, path: Path) -> Iterator[tuple[Path, Term]]:
+def ground_parts(formula: Formula, path: Path = ()) -> Iterator[tuple[Path, Term]]:
     if type(formula) is Equal and is_closed(formula.value):
         yield path, formula.value
     elif type(formula) is Items and not formula.is_tuple:
         for position, item in enumerate(formula.items):
-            yield from _ground_parts(item, (*path, position))
+            yield from ground_parts(item, (*path, position))
     elif type(formula) is And:
         for operand in formula.operands:
-            yield from _ground_parts(operand, path)
+            yield from ground_parts(operand, path)
 
 
 def anchors(formula: Formula) -> list[Formula]:
@@ -65,4 +65,4 @@ def anchors(formula: Formula) -> list[Formula]:
         return [anchor for operand in formula.operands for anchor in anchors(operand)]
     else:
         return [ANYTHING]
-    return max(options, key=lambda option: min(len([*_ground_parts(one, ())]) for one in option))
+    return max(options, key=lambda option: min(len([*ground_parts(one)]) for one in option))

@@ -28,7 +28,7 @@ def hosted[F: Callable[..., Any]](function: F) -> F:
     count = function.__code__.co_argcount - 1
 
     def handle(address: int, *numbers: int) -> Any:
-        state: Struct = _object_at(address)
+        state: Struct = object_at(address)
         result = function(state, *numbers[:count])
         state.pin()
         return result
@@ -45,7 +45,7 @@ def reserve(values: Any, length: int) -> None:
 
 
 def _enlarge(address: int, length: int, *_: int) -> None:
-    values, words = _object_at(address + 8 * OBJECT), (ctypes.c_uint64 * 2).from_address(address)
+    values, words = object_at(address + 8 * OBJECT), (ctypes.c_uint64 * 2).from_address(address)
     reserve(values, length)
     words[ADDRESS], words[LENGTH] = values.buffer_info()
 
@@ -69,7 +69,7 @@ def raise_pending() -> None:
         raise error
 
 
-def _object_at(address: int) -> Any:
+def object_at(address: int) -> Any:
     return ctypes.py_object.from_address(address).value
 
 

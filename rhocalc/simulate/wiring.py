@@ -17,7 +17,7 @@ from rhocalc.calculus.processes import NIL, Send
 from rhocalc.calculus.receipts import Arm, Bind, Receipt
 from rhocalc.calculus.terms import STATE, Term, evaluate
 from rhocalc.calculus.values import as_float
-from rhocalc.engine.adapter import first_engine, look_ahead
+from rhocalc.engine.adapter import look_ahead, network_engine
 from rhocalc.engine.interface import Address, Engine
 from rhocalc.engine.network.redexes import bindings
 from rhocalc.engine.network.species import inside
@@ -82,7 +82,7 @@ def wiring(program: Program, resume: FilePath | None = None) -> Wiring:
 
     Nodes have a `kind`. Edges have a `channel` and, where known, `claimed_by`, `rate` and `weight`.
     """
-    engine = first_engine(program.theory, program.term if resume is None else NIL)
+    engine = network_engine(program.theory, program.term if resume is None else NIL)
     if resume is not None:
         engine = engine.restored(load(resume, program).configuration)
     present = engine.counts()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from attrs import field, frozen
 
-from rhocalc.calculus.printing import brief, indexed
+from rhocalc.calculus.printing import brief, channel_text, indexed
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import Term, Var, evaluate
 from rhocalc.calculus.values import as_float, wrong
@@ -159,6 +159,15 @@ class Theory:
         bounds = [(one.bound, not one.drops) for one in near if one.namespace.holds(channel)]
         bound, blocks = min(bounds, default=(inf, True))
         return bound, not blocks
+
+    def overfull(self, channel: Term, held: int) -> RhoError:
+        """The error of a first term that is above a channel's capacity."""
+        bound = self.capacity(channel)[0]
+        place = next(
+            one.place for one in self.capacities if one.bound == bound and one.namespace.holds(channel)
+        )
+        message = f"{channel_text(channel)} starts with {held}, above its capacity of {bound}"
+        return RhoError("model", message, place)
 
     @cached_property
     def _key_indexes(self) -> tuple[ChannelIndex[Key], ChannelIndex[Key]]:

@@ -37,6 +37,9 @@ UNRESOLVED = -1  # in place of an effect's steps, until its products are worked 
 ROOT = 15  # of the sum tree. The eight places from 0 are scratch.
 FIRST_SCALE = 2.0**30
 
+# What the event loop asks of the interpreter.
+INTERPRET_REACTION, INTERPRET_ARRIVAL, INTERPRET_SAMPLE = range(3)
+
 # What a firing reports.
 FIRED, NEEDS_PRODUCTS, NEEDS_ROOM, PRINTED, NOT_FINITE, TOO_MANY = range(6)
 
@@ -117,6 +120,11 @@ class Machine(Struct):
     routine: int
     fault: int  # the negative operand that the routine last reached, which stands for an error, or 0
     most_timers: int  # that one effect starts
+
+    # The interpreter, if the machine has one. It fires whatever has no effect written down.
+    interpreter: int  # the address of its function
+    interpreter_state: int
+    event: int  # the number under which it wants its last event logged
 
     # The propensities, and the tree of their sums in quanta.
     propensities: Floats

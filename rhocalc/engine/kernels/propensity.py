@@ -120,7 +120,7 @@ def refresh(m: Machine, first: int, last: int) -> None:
             gate = Gate(m.operand, -reader)
             if m.value[gate.is_open] != (m.value[gate.occupancy] <= m.value[gate.limit]):
                 m.value[gate.is_open] = 1 - m.value[gate.is_open]
-                _update_readers(m, gate.is_open)
+                refresh_readers(m, gate.is_open)
 
 
 @kernel
@@ -130,11 +130,11 @@ def refresh_escaped(m: Machine) -> None:
         cell = m.escaped
         trace = Trace(m.value, cell)
         m.escaped, trace.next_escaped = int(trace.next_escaped), 0.0
-        _update_readers(m, cell)
+        refresh_readers(m, cell)
 
 
 @kernel
-def _update_readers(m: Machine, cell: int) -> None:
+def refresh_readers(m: Machine, cell: int) -> None:
     link = m.first_reader[cell]
     while link != 0:
         _update(m, m.reader[link])

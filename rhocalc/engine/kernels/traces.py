@@ -28,6 +28,9 @@ class Trace(Record):
     next_escaped: float
 
 
+RECORDED_CELLS = Trace.fields.index("guard_low")  # those that a sample needs
+
+
 def new_trace(time_constant: float) -> tuple[float, ...]:
     """The first values of a trace's cells."""
     return 0.0, 0.0, time_constant, 0.0, -math.inf, math.inf, 0.0

@@ -18,7 +18,7 @@ from rhocalc.engine.network.pricing import add_reaction, binder, env_of, install
 from rhocalc.engine.network.reactions import Reaction
 from rhocalc.engine.network.redexes import all_bindings, fillings, fixed_binds, is_ambiguous
 from rhocalc.engine.network.species import inside
-from rhocalc.engine.network.tables import Tables, is_private, unchained
+from rhocalc.engine.network.tables import Tables, is_private, timing, unchained
 from rhocalc.engine.network.thresholds import (
     Threshold,
     classify,
@@ -152,7 +152,7 @@ def _wide(net: Tables, cell: int, arm: Arm) -> Threshold:
     threshold = classify(net, arm)
     trial = Reaction(threshold.key, threshold.indices, (cell,), None, arm, (), 1)
     plan, env, bind = net.routine.plans[threshold.key], env_of(trial), binder(net, trial)
-    if net.timing_of(threshold.key.name) & MOVES:
+    if timing(threshold.key) & MOVES:
         raise NeedsGroups(f"{threshold.key.name}'s rate reads a trace or `now`")
     common, factor, summand, over = plan.split
     try:

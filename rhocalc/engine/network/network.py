@@ -2,6 +2,7 @@
 
 import math
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from hashlib import blake2b
@@ -10,17 +11,28 @@ from typing import NamedTuple
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import Probe
-from rhocalc.calculus.printing import indexed
+from rhocalc.calculus.expressions import probes as probes_in
+from rhocalc.calculus.printing import brief, indexed
 from rhocalc.calculus.processes import parallel
 from rhocalc.calculus.receipts import Receipt
 from rhocalc.calculus.terms import READY, Budget, Env, Term
 from rhocalc.engine.codegen.routine import Routine
 from rhocalc.engine.kernels import timers
 from rhocalc.engine.kernels.clock import low_part
-from rhocalc.engine.kernels.drawn_weights import draw_weights
+from rhocalc.engine.kernels.drawn_weights import DRAWN_SIZE, draw_weights, initial_value
 from rhocalc.engine.kernels.firing import ready
 from rhocalc.engine.kernels.instants import instant_total, timing_of
-from rhocalc.engine.kernels.machine import FIRST_KEY, MINTED, MOVES, NEEDS_PRODUCTS, ROOT, TIMER, UNRESOLVED
+from rhocalc.engine.kernels.machine import (
+    ASSUME,
+    FIRST_KEY,
+    MINTED,
+    MOVES,
+    NEEDS_PRODUCTS,
+    ROOT,
+    TIMER,
+    UNRESOLVED,
+    Machine,
+)
 from rhocalc.engine.kernels.pools import pool_of
 from rhocalc.engine.kernels.propensity import current, propensity, settle
 from rhocalc.engine.kernels.sum_tree import is_ready, take_marked
@@ -36,10 +48,10 @@ from rhocalc.engine.network.products import Outcome
 from rhocalc.engine.network.species import UNMEASURED, handling_cost, inside, intern, with_tallies
 from rhocalc.engine.network.tables import Address, Tables
 from rhocalc.engine.network.watching import watch
-from rhocalc.errors import RhoError
+from rhocalc.errors import Place, RhoError
 from rhocalc.logic.formulae import Formula
-from rhocalc.theory.keys import assignments
-from rhocalc.theory.theory import Intervention, Theory
+from rhocalc.theory.keys import Key, assignments
+from rhocalc.theory.theory import Intervention, Table, Theory
 
 _FEW_ATS = 100
 
@@ -51,6 +63,15 @@ class Remainders(NamedTuple):
     due: float = 0.0  # of the next event
     traces: Mapping[Address, float] = frozendict()
     timers: Mapping[int, float] = frozendict()  # by their order
+
+
+class StoreLayout(NamedTuple):
+    """What the interpreter needs beyond the terms, to go on along the same path."""
+
+    rebuild: tuple[int, int, int]  # the size at which it next rebuilds, and the size and events at the last
+    closures: Mapping[
+        int, tuple[int, tuple[Term, ...]]
+    ]  # by species: a receipt's template and captured values
 
 
 class Configuration(NamedTuple):
@@ -68,6 +89,7 @@ class Configuration(NamedTuple):
     scale: float
     remainders: Remainders = Remainders()
     weight_seed: tuple[int, ...] = (0, 0)  # it fixes the initial values that are drawn
+    layout: StoreLayout | None = None
 
 
 class Network(Tables):
@@ -86,12 +108,17 @@ class Network(Tables):
 
     @classmethod
     def start(
-        cls, theory: Theory, term: Term, probes: Iterable[Probe] = (), writes_out: bool = False
+        cls,
+        theory: Theory,
+        term: Term,
+        probes: Iterable[Probe] = (),
+        writes_out: bool = False,
+        most_reactions: int = limits.REACTIONS,
     ) -> Network:
         """The network at time 0. Only the probes named here can be observed."""
         with limits.nesting(), limits.bulk():
             net = cls.watching(Routine(theory), probes, writes_out)
-            m, outcome = net.machine, Outcome(net)
+            m, outcome, net.most_reactions = net.machine, Outcome(net), most_reactions
             outcome.produce(term, {}, "refused")
             net._fill(outcome.changes)
             net.output = tuple(outcome.lines)
@@ -103,6 +130,7 @@ class Network(Tables):
                 net.schedule(m.value[delay], m.sequence, net.arrivals[arrival])
             grow(net)
             net.settle()
+            net.most_reactions = limits.REACTIONS
         return net
 
     def _fill(self, counts: dict[int, int]) -> None:
@@ -122,11 +150,7 @@ class Network(Tables):
             raise RhoError(error.kind, f"{name}: {error.message}", error.place or table.place) from None
         cell = self.entries[address] = self.cell(math.nan, address)  # no value is the first one of every run
         self.drawn[cell] = len(m.drawn)
-        stream = int.from_bytes(blake2b(name.encode(), digest_size=7).digest())
-        m.drawn.extend((cell, entry.number, operands, stream))
-        m.value[cell] = self.first_value(cell)
-        if not math.isfinite(m.value[cell]):
-            raise RhoError("model", f"{name}: its drawn value is undefined or not finite", table.place)
+        add_drawn_weight(m, table, address[1:], cell, entry.number, operands)
         return cell
 
     def schedule(self, due: float, order: int, what: Term | Intervention, low: float | None = None) -> None:
@@ -248,21 +272,29 @@ class Network(Tables):
         m, reaction, rate = self.machine, self.reactions[index], factors(self, index).rate
         if fault := self.reached_fault(f"the rate of {label(reaction)} at time {m.time:.6g}"):
             return fault.at(reaction.key.place)
-        what = "too large for a float, with its number of redexes"
-        if math.isnan(rate):
-            what = "undefined (not finite)"
-        elif not math.isfinite(rate):
-            what = "not finite"
-        elif rate < 0:
-            what = f"negative ({rate:.6g})"
-        elif index in self.thresholds and has_negative_group(m, self.thresholds[index].record):
-            what = "negative for some group"
-        elif timing_of(m, index) & MOVES and propensity(m, index) < math.inf:
-            message = f"the rate of {label(reaction)} cannot be bounded closely enough at time {m.time:.6g}"
-            advice = "write it so that each trace, and `now`, appears in it as few times as possible"
-            return RhoError("limit", f"{message}; {advice}", reaction.key.place)
-        message = f"the rate of {label(reaction)} is {what} at time {m.time:.6g}"
-        return RhoError("runtime", message, reaction.key.place)
+        threshold = self.thresholds.get(index)
+        has_negative = bool(threshold and has_negative_group(m, threshold.record))
+        return bad_rate(m, index, reaction.key, reaction.indices, rate, has_negative)
+
+    def prepare(self, keeps_log: bool) -> None:
+        self.routine.hasten(self.machine)
+
+    def lines_printed(self, is_arrival: bool, index: int) -> tuple[str, ...]:
+        return self.lines[is_arrival, index]
+
+    def culprit(self, is_arrival: bool, index: int) -> tuple[str, Place | None]:
+        """What to call a reaction or an arrival in an error, and where it is."""
+        if not is_arrival:
+            return label(self.reactions[index]), self.reactions[index].key.place
+        due = self.arrivals[index]
+        return ("an `at` block", due.block.place) if type(due) is Intervention else (brief(due), None)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every effect is written down for good, so that no run will need Python."""
+        m = self.machine
+        steps = [m.effect[4 * n + 3] for n in range(m.reactions) if m.coefficient[n]] + [*m.arrival[3::4]]
+        return not self.faults and all(at != UNRESOLVED and m.step[at] != ASSUME for at in steps)
 
     @property
     def is_vanishing(self) -> bool:
@@ -342,15 +374,18 @@ class Network(Tables):
             tuple(m.weight_seed),
         )
 
-    def restored(self, saved: Configuration, probes: Iterable[Probe] = ()) -> Network:
-        """A fresh network of the same theory in that configuration, watching these probes too."""
+    def restored(self, saved: Configuration, observed: Iterable[Term] = ()) -> Network:
+        """A fresh network of the same theory in that configuration, which can observe these terms too."""
         with limits.nesting(), limits.bulk():
-            net = self.watching(self.routine, (*self.probes, *probes), self.writes_out)
+            net = self.watching(self.routine, (*self.probes, *probes_in(tuple(observed))), self.writes_out)
             m, lows = net.machine, saved.remainders
             m.time, m.time_low = saved.time, low_part(saved.time) if lows.time is None else lows.time
             m.due_low, m.weight_seed = lows.due, array("Q", saved.weight_seed)
             draw_weights(m)
-            net._fill({intern(net, term): count for term, count in saved.species})
+            counts = Counter[int]()
+            for term, count in saved.species:  # the interpreter may list one species several times
+                counts[intern(net, term)] += count
+            net._fill(counts)
             for address, (value, lattice) in saved.weights.items():
                 cell = net.entry(address)
                 m.value[cell], m.lattice[cell] = value, lattice
@@ -372,3 +407,35 @@ class Network(Tables):
             p: c for p, c in self.watched.items() if p.kind == "fired" and p.args
         }
         return counters | {key.name: FIRST_KEY + n for n, key in enumerate(self.theory.all_keys)}
+
+
+def add_drawn_weight(
+    m: Machine, table: Table, indices: tuple[Term, ...], cell: int, entry: int, operands: int
+) -> None:
+    """Have every run draw the first value of a cell, and give it this run's."""
+    name = indexed(table.name, indices)
+    stream = int.from_bytes(blake2b(name.encode(), digest_size=7).digest())
+    m.drawn.extend((cell, entry, operands, stream))
+    m.value[cell] = initial_value(m, len(m.drawn) - DRAWN_SIZE)
+    if not math.isfinite(m.value[cell]):
+        raise RhoError("model", f"{name}: its drawn value is undefined or not finite", table.place)
+
+
+def bad_rate(
+    m: Machine, index: int, key: Key, indices: tuple[Term, ...], rate: float, has_negative_group: bool = False
+) -> RhoError:
+    """The error of a reaction that the kernel could not give a propensity."""
+    subject, when = f"the rate of {indexed(key.name, indices)}", f"at time {m.time:.6g}"
+    what = "too large for a float, with its number of redexes"
+    if math.isnan(rate):
+        what = "undefined (not finite)"
+    elif not math.isfinite(rate):
+        what = "not finite"
+    elif rate < 0:
+        what = f"negative ({rate:.6g})"
+    elif has_negative_group:
+        what = "negative for some group"
+    elif timing_of(m, index) & MOVES and propensity(m, index) < math.inf:
+        advice = "write it so that each trace, and `now`, appears in it as few times as possible"
+        return RhoError("limit", f"{subject} cannot be bounded closely enough {when}; {advice}", key.place)
+    return RhoError("runtime", f"{subject} is {what} {when}", key.place)

@@ -95,8 +95,8 @@ def multiplicity(net: Tables, reaction: Reaction) -> list[Step]:
 def add_reaction(net: Tables, reaction: Reaction) -> int:
     m = net.machine
     index = m.reactions
-    if index >= limits.REACTIONS:
-        limits.within(index + 1, limits.REACTIONS, "shapes of redex")
+    if index >= net.most_reactions:
+        limits.within(index + 1, net.most_reactions, "shapes of redex")
     net.reactions.append(reaction)
     m.reactions = index + 1
     m.coefficient.append(0.0)

@@ -7,7 +7,6 @@ from attrs import Factory, define
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import Copies, Probe
-from rhocalc.calculus.printing import channel_text, show
 from rhocalc.calculus.processes import After, New, Par, Send, reach
 from rhocalc.calculus.terms import (
     RENAMING,
@@ -24,7 +23,7 @@ from rhocalc.engine.kernels.machine import ASSUME, AT_MOST, BODY, DROP, LARGE, M
 from rhocalc.engine.network.pricing import CLOSED
 from rhocalc.engine.network.species import inside, intern, prints, reached, tied, with_tallies
 from rhocalc.engine.network.tables import Step, Tables, is_private
-from rhocalc.engine.output import line_for
+from rhocalc.engine.output import printed_line, printed_values
 from rhocalc.errors import RhoError
 from rhocalc.logic.formulae import Formula
 
@@ -124,7 +123,7 @@ class Outcome:
         kept = [(part, count) for part, count in self.left.items() if count > 0]
         leaving: list[Term] = [part for part, _ in made if type(part) is After]
         if not self.net.writes_out:  # a chain must stay finite, and prints nothing
-            leaving += [_printed(part) for part, _ in made if prints(part)]
+            leaving += [printed_values(part) for part, _ in made if prints(part)]
         if leaving:
             kept, made = self._mint(leaving, kept, made)
         made = [(part, count) for part, count in made if not self._leaves_the_term(part, count)]
@@ -162,9 +161,7 @@ class Outcome:
             self.timers += 1
         elif prints(part):
             limits.within(count, limits.LIST_LENGTH, "printed lines at once")
-            values = _printed(part)
-            text = ", ".join(v if type(v) is str else show(v, exact=False) for v in values)
-            self.lines += [line_for(part.channel.uri, text)] * count
+            self.lines += [printed_line(part)] * count
         return type(part) is After or prints(part)
 
     def _within_capacity(
@@ -195,15 +192,7 @@ class Outcome:
         for channel, gain in self.gains.items():
             bound = net.theory.capacity(channel)[0]
             if excess == "refused" and held[channel] > bound:
-                place = next(
-                    one.place
-                    for one in net.theory.capacities
-                    if one.bound == bound and one.namespace.holds(channel)
-                )
-                message = (
-                    f"{channel_text(channel)} starts with {held[channel]}, above its capacity of {bound}"
-                )
-                raise RhoError("model", message, place)
+                raise net.theory.overfull(channel, held[channel])
             if gain > 0 and bound < inf and is_private(channel):
                 self.gates |= {channel: CLOSED} if held[channel] > bound else {}
             elif gain > 0 and bound < inf and not net.theory.capacity(channel)[1]:
@@ -243,10 +232,6 @@ class Outcome:
             net.machine.most_timers = max(net.machine.most_timers, self.timers)
         start, end = net.changes(changes)
         return start, end, net.steps(steps) if steps else 0
-
-
-def _printed(message: Send) -> tuple[Term, ...]:
-    return message.values[:1] if message.channel.uri.endswith("Ack") else message.values
 
 
 def _is_plain(process: Term) -> bool:

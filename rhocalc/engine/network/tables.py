@@ -3,7 +3,7 @@
 import copy
 import math
 from array import array
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property, reduce
 from itertools import chain
@@ -50,21 +50,32 @@ type Feeds = tuple[tuple[int, int], ...]  # (the cell of a sum, what one instanc
 LARGEST_LATTICE = 2**48
 
 
+def new_machine(theory: Theory) -> Machine:
+    m = Machine(step=array("i", [END, 0, 0]), operand=array("i", [0]), reader=array("i", [0, 0]))
+    m.random, m.weight_seed, m.scale = array("Q", [0] * 4), array("Q", [0] * 2), FIRST_SCALE
+    m.timing = array("B", [*[0] * FIRST_KEY, *map(timing, theory.all_keys)])
+    m.special_keys = reduce(or_, m.timing)
+    return m
+
+
+def exact_level(level: float, lattice: float) -> Term:
+    """The number that a weight's float stands for, given the denominator of its lattice."""
+    if lattice > 0 and abs(level * lattice) < 2**50:
+        return number(Fraction(round(level * lattice), int(lattice)))
+    return number(float(level))
+
+
 class Tables:
     """Everything here is a flat container of immutable values, so that copying a network is cheap."""
+
+    most_reactions = limits.REACTIONS
+    computed: Mapping[Term, int] = frozendict()  # only the interpreter works out whole readings for a sample
 
     def __init__(self, theory: Theory, routine: Routine, writes_out: bool) -> None:
         self.theory = theory
         self.writes_out = writes_out  # every threshold, so that each reaction has one outcome
         self.routine = routine
-        self.machine = Machine(
-            step=array("i", [END, 0, 0]), operand=array("i", [0]), reader=array("i", [0, 0])
-        )
-        self.machine.random = array("Q", [0] * 4)
-        self.machine.weight_seed = array("Q", [0] * 2)
-        self.machine.scale = FIRST_SCALE
-        self.machine.timing = array("B", [*[0] * FIRST_KEY, *map(timing, theory.all_keys)])
-        self.machine.special_keys = reduce(or_, self.machine.timing)
+        self.machine = new_machine(theory)
         self._callback = routine.interpreted(self.machine)
         self.borrowed = False
 
@@ -154,11 +165,6 @@ class Tables:
         added = tuple([key.update for key in self.routine.plans])
         return any(type(part) is New for part in subterms((*self.species, added)))
 
-    def timing_of(self, name: str) -> int:
-        """The flags of the key with a name."""
-        position = self.routine.positions.get(name)
-        return 0 if position is None else int(self.machine.timing[FIRST_KEY + position])
-
     def cell(self, value: float, meaning: Any = None, lattice: int = 0) -> int:
         m = self.machine
         m.value.append(value)
@@ -242,10 +248,7 @@ class Tables:
 
     def exact(self, cell: int, level: float) -> Term:
         """The number that a level of this cell stands for."""
-        denominator = int(self.machine.lattice[cell])
-        if denominator and abs(level * denominator) < 2**50:
-            return number(Fraction(round(level * denominator), denominator))
-        return number(float(level))
+        return exact_level(level, self.machine.lattice[cell])
 
     def arrival(self, what: Term | Intervention) -> int:
         index = len(self.arrivals)

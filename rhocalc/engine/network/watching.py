@@ -6,7 +6,7 @@ from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.terms import is_closed
 from rhocalc.engine.kernels.machine import FIRST_KEY
-from rhocalc.engine.kernels.traces import Trace
+from rhocalc.engine.kernels.traces import RECORDED_CELLS
 from rhocalc.engine.network.tables import Tables
 from rhocalc.errors import RhoError, placed
 from rhocalc.logic.formulae import ANYTHING, And, Formula, Items, Modal, Not, Or
@@ -22,7 +22,7 @@ def watch(net: Tables, probe: Probe) -> None:
         )
     with placed(probe.place):
         if probe.kind == "holds":
-            for formula in _structural_parts(probe.args[0]):
+            for formula in structural_parts(probe.args[0]):
                 _follow(net, Probe("holds", "", (formula,)))
         elif probe.kind != "now":
             _follow(net, probe)
@@ -40,7 +40,7 @@ def _follow(net: Tables, probe: Probe) -> None:
     )
     if probe.kind in ("weight", "trace"):
         cell = net.entry((probe.subject, *probe.args))
-        for part in range(Trace.fields.index("guard_low") if probe.kind == "trace" else 1):
+        for part in range(RECORDED_CELLS if probe.kind == "trace" else 1):
             net.record(cell + part)
     elif type(counted) is Out or type(counted) is In:
         cell = net.cell(0.0)
@@ -66,10 +66,10 @@ def contained(formula: Formula) -> Formula | None:
     return None
 
 
-def _structural_parts(formula: Formula) -> Iterator[Formula]:
+def structural_parts(formula: Formula) -> Iterator[Formula]:
     """What is left under the connectives and modalities at the top."""
     if isinstance(formula, And | Or | Not | Modal):
         for child in formula.children():
-            yield from _structural_parts(child)
+            yield from structural_parts(child)
     else:
         yield formula

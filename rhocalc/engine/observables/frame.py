@@ -101,6 +101,8 @@ class Frame:
     def _numbers(self, term: Term) -> Any:
         if not is_dynamic(term):
             return np.float64(as_float(evaluate(term), "an observable"))
+        if self.net.computed and term in self.net.computed:
+            return self.column(self.net.computed[term])
         if type(term) is Probe and term.kind != "payloads":
             return self._probe(term)
         if type(term) is If and all(map(_is_numeric, term.fields())):

@@ -8,9 +8,10 @@ from rich.text import Text
 
 from rhocalc.calculus.printing import brief, indexed
 from rhocalc.calculus.processes import Send
-from rhocalc.engine.network.breakdown import describe, factors, present
-from rhocalc.engine.network.network import Network
-from rhocalc.engine.network.pricing import label
+from rhocalc.engine.adapter import adapt
+from rhocalc.engine.interface import Engine
+from rhocalc.engine.network.species import inside
+from rhocalc.engine.readings import level
 from rhocalc.report.text.tables import figure, table
 from rhocalc.simulate.ensemble.results import Results
 from rhocalc.simulate.run.event_loop import ABSORBED
@@ -24,11 +25,11 @@ _SWEPT_COLUMNS = 4
 def summary(results: Results, observes: bool) -> RenderableType:
     sections = [_observables(results), *_averages(results), _keys(results)]
     if results.final:
-        net, whose = results.final.net, " (first run)" * (results.runs > 1)
+        engine, whose = adapt(results.final.net), " (first run)" * (results.runs > 1)
         if not observes:
-            sections += _configuration(net, whose)
+            sections += _configuration(engine, whose)
         if results.final.sampler.stop[0] == ABSORBED:
-            sections.append(_remaining_redexes(net, whose))
+            sections.append(_remaining_redexes(engine, whose))
     return Group(*(part for section in sections for part in (section, Text())), Text(_ending(results)))
 
 
@@ -103,23 +104,27 @@ def _keys(results: Results) -> RenderableType:
     return table(["key", "events"], ([key, f"{count:,.0f}"] for key, count in counts), len(counts))
 
 
-def _configuration(net: Network, whose: str) -> Iterator[RenderableType]:
-    pending = [(part, n) for part, n in net.parts() if type(part) is Send]
-    if pending:
+def _configuration(engine: Engine, whose: str) -> Iterator[RenderableType]:
+    parts = ((part, n * count) for one, count in engine.counts().items() for part, n in inside(one).items())
+    if pending := [(part, n) for part, n in parts if type(part) is Send]:
         rows = ([brief(message), f"{n:,}"] for message, n in sorted(pending, key=lambda pair: -pair[1]))
         yield table([f"pending{whose}", "count"], rows, len(pending))
-    if changed := net.changed_weights():
-        largest = sorted(changed.items(), key=lambda item: -abs(item[1][1] - item[1][0]))
-        rows = ([indexed(a[0], a[1:]), figure(old), figure(new)] for a, (old, new) in largest)
+    weights = [(a, first) for a, first in engine.entries() if not engine.theory.tables[a[0]].is_trace]
+    if changed := [(a, first, last) for a, first in weights if (last := level(engine, a)) != first]:
+        largest = sorted(changed, key=lambda row: -abs(row[2] - row[1]))
+        rows = ([indexed(a[0], a[1:]), figure(first), figure(last)] for a, first, last in largest)
         yield table([f"changed weight{whose}", "start", "end"], rows, len(changed))
 
 
-def _remaining_redexes(net: Network, whose: str) -> RenderableType:
-    remaining = list(present(net))
-    if not remaining:
+def _remaining_redexes(engine: Engine, whose: str) -> RenderableType:
+    families = [*engine.families(blocked=True), *engine.families(blocked=False)]
+    if not families:
         return Text(f"No redex remains{whose}.")
-    rows = ([describe(net, n, 60), label(net.reactions[n]), factors(net, n).held_by] for n in remaining)
-    return table([f"remaining redex{whose}", "key", "held by"], rows, len(remaining))
+    found = (engine.inspect(redex) for family in families for redex in family.redexes)
+    rows = ([one.shape.text(60), one.shape.label, one.blocked] for one in found)
+    return table(
+        [f"remaining redex{whose}", "key", "held by"], rows, sum(len(one.redexes) for one in families)
+    )
 
 
 def _ending(results: Results) -> str:

@@ -11,9 +11,8 @@ from attrs import Factory, evolve, frozen
 lazy from distributed import Client
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe, probes
+from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.printing import channel_text, indexed
-from rhocalc.calculus.terms import Term
 from rhocalc.engine.network.network import Network
 from rhocalc.errors import Source
 from rhocalc.logic.formulae import ANYTHING, Equal
@@ -22,10 +21,11 @@ from rhocalc.simulate.ensemble.influence import Influence, influence
 from rhocalc.simulate.ensemble.results import Heading, Results, Runs
 from rhocalc.simulate.ensemble.workers import work_through
 from rhocalc.simulate.run.batch import Batch, Hooks, simulate
+from rhocalc.simulate.run.engines import first_state
 from rhocalc.simulate.run.experiment import Experiment
 from rhocalc.syntax.program import Program, elaborate
 from rhocalc.theory.admissibility import require
-from rhocalc.theory.theory import Observable, Theory
+from rhocalc.theory.theory import Observable
 
 SHARES = 64
 _LARGEST_SHARE = 8192
@@ -60,23 +60,27 @@ class Task:
 class Simulator:
     """A model's network at time 0, built once for any number of experiments."""
 
-    def __init__(self, theory: Theory, term: Term, recipe: Recipe | None = None) -> None:
+    def __init__(self, program: Program, recipe: Recipe | None = None) -> None:
+        theory = program.theory
         theory.require_classical()
         self.recipe = recipe
         self.observables = theory.observables or (Observable("pending", (), Probe("count", "", (ANYTHING,))),)
-        self._build(theory, term)
-        if not theory.observables and self.closed and len(self.start.species) < 100:
-            self.observables += _default_observables(self.start)
-            self._build(theory, term)
+        self._build(program)
+        if not theory.observables and (network := self._closed_network) and len(network.species) < 100:
+            self.observables += _default_observables(network)
+            self._build(program)
 
     @classmethod
     def of(cls, program: Program) -> Simulator:
         """A simulator that other processes can rebuild, so that they can share its runs."""
-        return cls(program.theory, program.term, Recipe.of(program))
+        return cls(program, Recipe.of(program))
 
-    def _build(self, theory: Theory, term: Term) -> None:
-        self.start = Network.start(theory, term, probes(tuple([one.value for one in self.observables])))
-        self.closed = self.start.anticipate()
+    def _build(self, program: Program) -> None:
+        self.start, self.closed = first_state(program, [one.value for one in self.observables])
+
+    @property
+    def _closed_network(self) -> Network | None:
+        return self.start if self.closed and isinstance(self.start, Network) else None
 
     @cached_property
     def _names(self) -> tuple[tuple[Heading, ...], list[str]]:
@@ -84,7 +88,7 @@ class Simulator:
 
     @cached_property
     def _influence(self) -> Influence | None:
-        return influence(self.start, self.observables) if self.closed else None
+        return influence(network, self.observables) if (network := self._closed_network) else None
 
     def results(self, plan: Experiment, keep: bool, first: int = 0) -> Results:
         size = len(self.observables) * (2 if plan.until is None else plan.points)
@@ -184,7 +188,7 @@ class Recipe:
         program = elaborate(self.source, self.folder, {**self.overrides, **params}, self.files)
         if params:  # they may change which redexes a key claims
             require(program.theory)
-        return Simulator(program.theory, program.term)
+        return Simulator(program)
 
     def perform(self, task: Task, hooks: Hooks, latest: dict[object, Simulator]) -> list[Results]:
         """`latest` holds the last simulator, since the next task is likely to need it too."""

@@ -12,17 +12,17 @@ from numpy.typing import NDArray
 
 from rhocalc import limits
 from rhocalc.engine.kernels.machine import FIRST_KEY
-from rhocalc.engine.network.network import Network
 from rhocalc.engine.observables.frame import Column
 from rhocalc.errors import RhoError
 from rhocalc.simulate.run import event_loop, sampling
+from rhocalc.simulate.run.engines import Runnable
 from rhocalc.simulate.run.experiment import Experiment
 from rhocalc.simulate.run.rows import Rows
 from rhocalc.simulate.run.time_integrals import integrals
 from rhocalc.simulate.run.trajectory import NEVER, Listener, Run
 from rhocalc.theory.theory import Observable
 
-EventSink = Callable[[Network, int, Column, NDArray[np.int32]], None]  # (network, run, times, reactions)
+EventSink = Callable[[Runnable, int, Column, NDArray[np.int32]], None]  # (network, run, times, reactions)
 
 
 class Batch(NamedTuple):
@@ -113,7 +113,7 @@ class _Recorder(Listener):
 
 
 def simulate(
-    start: Network, observables: tuple[Observable, ...], experiment: Experiment, runs: range, hooks: Hooks
+    start: Runnable, observables: tuple[Observable, ...], experiment: Experiment, runs: range, hooks: Hooks
 ) -> Batch:
     grid, averaged = experiment.grid(), experiment.average_from is not None
     recorder = _Recorder(observables, len(runs), len(grid), averaged, hooks)

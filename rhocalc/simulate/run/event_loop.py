@@ -10,7 +10,17 @@ from rhocalc.engine.kernels.clock import is_past, later, low_part, move_to, prec
 from rhocalc.engine.kernels.drawn_weights import draw_weights
 from rhocalc.engine.kernels.firing import fire, ready
 from rhocalc.engine.kernels.instants import draw_instant, instant_total, is_instant, timing_of
-from rhocalc.engine.kernels.machine import FIRED, FIRST_KEY, MOVES, PRINTED, ROOT, Machine
+from rhocalc.engine.kernels.machine import (
+    FIRED,
+    FIRST_KEY,
+    INTERPRET_ARRIVAL,
+    INTERPRET_REACTION,
+    MOVES,
+    NEEDS_PRODUCTS,
+    PRINTED,
+    ROOT,
+    Machine,
+)
 from rhocalc.engine.kernels.propensity import renew, settle, survives_thinning
 from rhocalc.engine.kernels.sum_tree import is_ready, select
 from rhocalc.engine.kernels.timers import AT_SPACING, TIMER_SIZE, Timer, unschedule
@@ -18,6 +28,7 @@ from rhocalc.engine.kernels.traces import END_OF_TIME
 from rhocalc.engine.kernels.underflow import underflowed
 from rhocalc.engine.kernels.windows import WINDOW_SIZE, first_to_end, window_end
 from rhocalc.native.kernel import Native, inline, kernel
+from rhocalc.native.primitives import delegate
 from rhocalc.native.random import exponential, seed
 from rhocalc.simulate.run.sampler import Sampler
 from rhocalc.simulate.run.sampling import record_end, record_until
@@ -57,6 +68,8 @@ def _advance(s: Sampler) -> int:
                 continue
         m.time, m.time_low = s.due, m.due_low
         status = fire(m, m.effect, reaction)
+        if status == NEEDS_PRODUCTS and m.interpreter != 0:
+            status, reaction = _interpret(s, m, INTERPRET_REACTION, reaction), m.event
         if status != FIRED and status != PRINTED:
             s.chosen, s.last, s.arriving = reaction, reaction, 0
             return status
@@ -71,6 +84,13 @@ def _advance(s: Sampler) -> int:
 
 
 advance = Native(_advance, "the simulator")
+advance_growing = Native(_advance, "the simulator for growing terms", grows=True)
+
+
+@inline
+def _interpret(s: Sampler, m: Machine, request: int, index: int) -> int:
+    s.restarts = 0  # the next run needs the tables as they were
+    return delegate(m.interpreter, m.interpreter_state, request, index)
 
 
 @kernel
@@ -189,7 +209,8 @@ def _arrive(s: Sampler, m: Machine) -> int:
     s.last, s.arriving, s.idle_after = arrival, 1, -1
     s.due, s.chosen = math.nan, -1  # the wait has no memory, so it is drawn afresh
     status = ready(m, m.arrival, arrival)
-    if status != FIRED:
+    is_interpreted = status == NEEDS_PRODUCTS and m.interpreter != 0
+    if status != FIRED and not is_interpreted:
         s.due = m.time  # this keeps a return to Python from using up a random number
         m.due_low = m.time_low
         return status
@@ -197,7 +218,7 @@ def _arrive(s: Sampler, m: Machine) -> int:
     sequence = m.sequence
     is_at = order < 0 and order & (AT_SPACING - 1) == 0
     m.sequence = order + 1 if is_at else sequence
-    status = fire(m, m.arrival, arrival)
+    status = _interpret(s, m, INTERPRET_ARRIVAL, arrival) if is_interpreted else fire(m, m.arrival, arrival)
     m.sequence = sequence if is_at else m.sequence
     return _AGAIN if status == FIRED else status
 
@@ -254,6 +275,7 @@ def _restore(m: Machine, start: Machine, cells: int) -> None:
         m.instant_sums[node], m.soonest[node] = start.instant_sums[node], start.soonest[node]
     for n in range(WINDOW_SIZE * m.special_room):
         m.window[n] = start.window[n]
+    m.epoch += 1
     m.timers, m.sequence, m.time, m.time_low = start.timers, start.sequence, 0.0, 0.0
     m.scale, m.expected, m.quanta_before, m.settled = (
         start.scale,

@@ -1,10 +1,13 @@
 """Rows that the sampler has recorded, as a frame over which observables are evaluated."""
 
+from typing import cast
+
 import numpy as np
 
 from rhocalc.engine.kernels.traces import Trace
-from rhocalc.engine.network.network import Network
+from rhocalc.engine.network.tables import Tables
 from rhocalc.engine.observables.frame import Column, Frame
+from rhocalc.simulate.run.engines import Runnable
 from rhocalc.simulate.run.sampling import ROW_HEADER, TIME, TIME_LOW
 
 _LEVEL, _WRITTEN, _TIME_CONSTANT, _WRITTEN_LOW = map(
@@ -17,13 +20,14 @@ class Rows(Frame):
 
     def __init__(
         self,
-        net: Network,
+        net: Runnable,
         rows: Column,
         chosen: slice | np.ndarray = slice(None),
         offset: Column | float = 0.0,
     ) -> None:
         self.rows, self.chosen, self.offset = rows, chosen, offset
-        super().__init__(net, len(self.header(TIME)))
+        # The interpreter computes whatever a frame would need the species of a network for.
+        super().__init__(cast(Tables, net), len(self.header(TIME)))
 
     def header(self, position: int) -> Column:
         return self.rows[self.chosen, position]

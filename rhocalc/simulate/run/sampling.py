@@ -3,10 +3,11 @@
 import math
 
 from rhocalc.engine.kernels.clock import is_past
-from rhocalc.engine.kernels.machine import FIRST_KEY, Effect, Machine
+from rhocalc.engine.kernels.machine import FIRST_KEY, INTERPRET_SAMPLE, Effect, Machine
 from rhocalc.engine.kernels.pools import summed
 from rhocalc.engine.kernels.propensity import current
 from rhocalc.native.kernel import inline, kernel
+from rhocalc.native.primitives import delegate
 from rhocalc.simulate.run.sampler import Sampler
 
 # A row starts with these. Its slot is its place among the samples, or for a wait, -1 less its batch's place.
@@ -89,6 +90,8 @@ def _record(s: Sampler, m: Machine, time: float, low: float, slot: int, length: 
         return False
     if m.sums != 0:
         _sum_propensities(m, time, low)
+    if m.interpreter != 0:
+        delegate(m.interpreter, m.interpreter_state, INTERPRET_SAMPLE, 0)
     s.sample[row + TIME], s.sample[row + TIME_LOW] = time, low
     s.sample[row + SLOT], s.sample[row + LENGTH] = slot, length
     for n in range(m.columns):

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from rhocalc.calculus.expressions import Probe
 from rhocalc.calculus.terms import Term
 from rhocalc.engine.kernels.clock import later, low_part
 from rhocalc.engine.kernels.instants import is_instant
@@ -60,9 +59,9 @@ class SteeredRun(Run):
         while self.advance(steps=0) == "interrupted":
             pass
 
-    def take_up(self, saved: Checkpoint, probes: tuple[Probe, ...] = ()) -> None:
+    def take_up(self, saved: Checkpoint, observed: tuple[Term, ...] = ()) -> None:
         """Resume, and work products out ahead to keep single firings cheap, unless they bring new species."""
-        self.resume(saved, probes)
+        self.resume(saved, observed)
         self.catch_up()
         if isinstance(self.net, Network):
             ahead = self.net.borrow()

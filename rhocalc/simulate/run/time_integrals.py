@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from rhocalc import limits
 from rhocalc.calculus.expressions import Op, Probe, probes
 from rhocalc.calculus.terms import Term, subterms
-from rhocalc.engine.kernels.machine import MOVES
-from rhocalc.engine.network.network import Network
+from rhocalc.engine.kernels.machine import FIRST_KEY, MOVES
 from rhocalc.engine.observables.frame import Column
 from rhocalc.errors import RhoError
+from rhocalc.simulate.run.engines import Runnable
 from rhocalc.simulate.run.rows import Rows
 from rhocalc.simulate.run.sampling import LENGTH
 from rhocalc.theory.rates import is_op, moves
@@ -41,7 +41,7 @@ _NODES, _WEIGHTS = _lobatto(7)
 _ALL_NODES = np.concatenate([_NODES, _NODES / 2, (1 + _NODES) / 2])  # of a panel, and then of its halves
 
 
-def integrals(net: Network, rows: Column, term: Term) -> Column:
+def integrals(net: Runnable, rows: Column, term: Term) -> Column:
     """For each row of a wait, the integral of a term over that wait."""
     frame, lengths = Rows(net, rows), rows[:, LENGTH]
     _refuse_moving_propensities(net, term)
@@ -55,9 +55,10 @@ def integrals(net: Network, rows: Column, term: Term) -> Column:
         return total
 
 
-def _refuse_moving_propensities(net: Network, term: Term) -> None:
+def _refuse_moving_propensities(net: Runnable, term: Term) -> None:
     for probe in probes(term):
-        if probe.kind == "propensity" and net.timing_of(probe.subject) & MOVES:
+        position = net.routine.positions.get(probe.subject) if probe.kind == "propensity" else None
+        if position is not None and net.machine.timing[FIRST_KEY + position] & MOVES:
             advice = f"observe fired({probe.subject}), whose growth per unit of time has the same mean"
             message = f"the propensity of {probe.subject} moves between events, and cannot be averaged"
             raise RhoError("model", f"{message}; {advice}", probe.place)
@@ -90,7 +91,7 @@ def _exponentials(frame: Rows, term: Term) -> Exponentials | None:
     return [(sign * a, b) for sign, part in zip(signs, parts, strict=True) for a, b in part]
 
 
-def _quadrature(net: Network, rows: Column, term: Term) -> Column:
+def _quadrature(net: Runnable, rows: Column, term: Term) -> Column:
     """Halve each panel until its halves agree with it, and no comparison is close to changing inside it."""
     scales = _time_scales(Rows(net, rows), term)
     first = _first_panels(rows[:, LENGTH], scales)
@@ -146,7 +147,7 @@ def _chunks(panels: Panels) -> Iterator[Panels]:
         yield row[part], start[part], width[part]
 
 
-def _at_nodes(net: Network, rows: Column, panels: Panels, term: Term, nodes: Column) -> Column:
+def _at_nodes(net: Runnable, rows: Column, panels: Panels, term: Term, nodes: Column) -> Column:
     row, start, width = panels
     offsets = start[:, None] + width[:, None] * nodes
     return Rows(net, rows, np.repeat(row, len(nodes)), offsets.ravel()).values(term).reshape(offsets.shape)

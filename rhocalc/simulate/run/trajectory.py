@@ -8,18 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe
-from rhocalc.calculus.printing import brief
+from rhocalc.calculus.terms import Term
 from rhocalc.engine.kernels.machine import MOVES, NEEDS_PRODUCTS, NEEDS_ROOM, PRINTED, TOO_MANY
 from rhocalc.engine.kernels.timers import is_inside_at
 from rhocalc.engine.network.network import Configuration, Network
-from rhocalc.engine.network.pricing import label
 from rhocalc.engine.observables.frame import Column
 from rhocalc.errors import RhoError
 from rhocalc.simulate.run import event_loop, vector_loop
+from rhocalc.simulate.run.engines import Runnable
 from rhocalc.simulate.run.sampler import Sampler
 from rhocalc.simulate.run.sampling import ROW_HEADER
-from rhocalc.theory.theory import Intervention
 
 NEVER = 2**62
 STOPS = {
@@ -65,7 +63,7 @@ class Listener:
 class Run:
     """One trajectory at a time of a network, from `start`, which it never changes."""
 
-    def __init__(self, start: Network, key: tuple[int, int], listener: Listener, run: int = 0) -> None:
+    def __init__(self, start: Runnable, key: tuple[int, int], listener: Listener, run: int = 0) -> None:
         self.start = start
         self.listener = listener
         s = self.sampler = Sampler(key=array("Q", key), until=math.inf, average_from=math.inf, limit=NEVER)
@@ -76,7 +74,7 @@ class Run:
         s.start, s.cells = m.alias(), len(m.value)
         s.first_run, s.last_run = run, run + 1
         self._fuel = 16
-        s.lanes = vector_loop.tabulate(m)
+        s.lanes = vector_loop.UNFIT if m.interpreter else vector_loop.tabulate(m)
         self.restart(run)
 
     def restart(self, run: int) -> None:
@@ -101,10 +99,10 @@ class Run:
         s = self.sampler
         return Checkpoint(self.net.configuration(), s.events, s.due, self.collection)
 
-    def resume(self, saved: Checkpoint, probes: tuple[Probe, ...] = ()) -> None:
+    def resume(self, saved: Checkpoint, observed: tuple[Term, ...] = ()) -> None:
         s = self.sampler
         s.events, s.due, s.chosen, s.restarts, s.idle_after = saved.events, saved.due, -1, 0, -1
-        self.adopt(self.net.restored(saved.configuration, probes))
+        self.adopt(self.net.restored(saved.configuration, observed))
         s.counted = s.events
         self.collection = saved.collection
         s.pause = s.events + 1 if self._size > self.collection.crowded else NEVER
@@ -123,8 +121,9 @@ class Run:
     def proceed(self) -> None:
         """Run until the sampler's last run ends, or the listener says to stop."""
         s, listener = self.sampler, self.listener
-        self.net.routine.hasten(self.net.machine)
-        advance, address = event_loop.advance.load(), s.pin()
+        self.net.prepare(s.log_room != 0)
+        loop = event_loop.advance_growing if self.net.machine.interpreter else event_loop.advance
+        advance, address = loop.load(), s.pin()
         s.fuel = self._fuel
         ticked = fuelled = time.perf_counter()
         stalled = self.net.machine.time, s.events, s.run
@@ -140,6 +139,7 @@ class Run:
                     if s.run + 1 == s.last_run:
                         return
                     self.restart(s.run + 1)
+                    self.net.prepare(s.log_room != 0)
                 elif status == event_loop.PAUSED and s.events >= s.pause:
                     self._collect()
                 s.pin()
@@ -150,7 +150,7 @@ class Run:
                 fuelled = now
             if now - ticked > _TICK and s.chosen < 0 and not is_inside_at(self.net.machine):
                 ticked = now
-                self.net.routine.hasten(self.net.machine)
+                self.net.prepare(s.log_room != 0)
                 stalled = self._check_progress(stalled)
                 if listener.tick(self):
                     self._flush()
@@ -161,13 +161,17 @@ class Run:
         if status in (NEEDS_PRODUCTS, event_loop.MARKED):
             if s.filled or s.logged:
                 self._flush()
-            if status == NEEDS_PRODUCTS:
+            if status == NEEDS_PRODUCTS and isinstance(net, Network):
                 net.resolve(s.last, s.arriving != 0)
             else:
                 net.attend()
             self.grown()
         elif status == PRINTED:
-            self.listener.printed(self, net.lines[bool(s.arriving), s.last])
+            if lines := net.lines_printed(bool(s.arriving), s.last):
+                self.listener.printed(self, lines)
+            if not isinstance(net, Network) and net.is_crowded:
+                self._flush()
+                net.rebuild()
         elif status == NEEDS_ROOM:
             net.make_room()
         else:
@@ -177,17 +181,20 @@ class Run:
         """Take note that the network has changed."""
         s, size = self.sampler, self._size
         s.restarts = s.in_lanes = 0
-        if size > self.collection.crowded or self.net.garbage > 10 * size + 10_000:
+        garbage = self.net.garbage if isinstance(self.net, Network) else 0
+        if size > self.collection.crowded or garbage > 10 * size + 10_000:
             s.pause = min(s.pause, s.events + 1)
 
     @property
     def _size(self) -> int:
-        return self.net.machine.reactions + len(self.net.species)
+        """It is 0 for the interpreter, which removes its own dead species."""
+        return self.net.machine.reactions + len(self.net.species) if isinstance(self.net, Network) else 0
 
     def _collect(self) -> None:
         """Rebuild the network from the living species. When that happens follows from the path alone."""
         s = self.sampler
         s.pause = NEVER
+        assert isinstance(self.net, Network)
         most, events, size = self.collection
         crowded = self._size > most
         if crowded and s.events - events > 4 * (self._size - size) and self._size < limits.KEPT_SPECIES:
@@ -198,7 +205,7 @@ class Run:
         if crowded:
             self.collection = Collection(3 * self._size + _SLACK, s.events, self._size)
 
-    def adopt(self, net: Network) -> None:
+    def adopt(self, net: Runnable) -> None:
         self.net = net
         self.sampler.machine = net.machine
         self.sampler.in_lanes = 0
@@ -210,6 +217,8 @@ class Run:
         if s.filled or s.logged:
             self.listener.flush(self)
             s.filled = s.logged = 0
+            if not isinstance(self.net, Network):
+                self.net.forget_log()
         if enlarge:
             s.room = max(min(8 * s.room, 2**19), 2**12, 4 * (ROW_HEADER + self.net.machine.columns))
             s.sample = s.sample if len(s.sample) == s.room else array("d", bytes(8 * s.room))
@@ -234,19 +243,13 @@ class Run:
         if status == event_loop.TOO_SLOW:
             what = "the next event"
             if s.last >= 0:
-                what = f"the next event, of {label(net.reactions[s.last])},"
+                what = f"the next event, of {net.culprit(False, s.last)[0]},"
             problem = f"{when}, {what} is further off than a float can hold (1e308)"
             return RhoError("limit", f"{problem}; give the run an end, or rescale the rates")
-        if s.arriving:
-            due = net.arrivals[s.last]
-            name, place = (
-                ("an `at` block", due.block.place) if type(due) is Intervention else (brief(due), None)
-            )
-        else:
-            name, place = label(net.reactions[s.last]), net.reactions[s.last].key.place
+        name, place = net.culprit(bool(s.arriving), s.last)
         if status == TOO_MANY:
             return RhoError("limit", f"{name} takes a count past the limit of {limits.COUNT:,} {when}", place)
-        if fault := net.reached_fault(f"the update of {name} {when}"):
+        if isinstance(net, Network) and (fault := net.reached_fault(f"the update of {name} {when}")):
             return fault.at(place)
         problem = "meets a value that is undefined or not finite"
         return RhoError("runtime", f"the update of {name} {problem} {when}", place)

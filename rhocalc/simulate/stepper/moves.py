@@ -32,7 +32,7 @@ class Moves:
         self._program = program
         plan = experiment(rng=rng)
         self.seed = plan.seed
-        start, self.witness = adapt(Simulator(program.theory, program.term).start), Witness()
+        start, self.witness = adapt(Simulator(program).start), Witness()
         self.run = Rewindable(start, plan.key(), self.witness)
         self.opening = [*start.output, *self.witness.output]
         self.watches: dict[str, Term] = {}

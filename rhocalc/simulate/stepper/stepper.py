@@ -107,7 +107,7 @@ class Stepper(Shown):
         """Have every later change report this value."""
         term = self._read(expression)
         value = self._moves.attempt(term)
-        if any(p.kind == "fired" and p.args and p not in self._engine.probes for p in probes(term)):
+        if any(p.kind == "fired" and p.args and not self._engine.follows(p) for p in probes(term)):
             with self._moves.moving():
                 self._observe(term)
                 self._moves.finish(f"watch {expression}")
@@ -305,13 +305,10 @@ class Stepper(Shown):
 
     def _observe(self, term: Term) -> bool:
         """Rebuild the engine, if it has to be, so that the kernel follows what an expression reads."""
-        missing = tuple(
-            probe for probe in probes(term) if probe not in self._engine.probes and probe.kind != "now"
-        )
-        if missing:
+        if is_missing := not self._engine.follows(term):
             require_counted(self._engine, term)
-            self._run.take_up(self._run.checkpoint(), missing)
-        return bool(missing)
+            self._run.take_up(self._run.checkpoint(), (term,))
+        return is_missing
 
     def _number(self, redex: int | Redex) -> int:
         if not isinstance(redex, Redex):

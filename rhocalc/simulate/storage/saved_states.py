@@ -3,7 +3,7 @@
 import json
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from rhocalc.calculus.terms import Name, Term, is_dynamic, minted
 from rhocalc.engine.kernels.clock import low_part
 from rhocalc.engine.kernels.machine import FIRST_SCALE
 from rhocalc.engine.kernels.timers import AT_SPACING, FIRST_AT
-from rhocalc.engine.network.network import Configuration, Remainders
+from rhocalc.engine.network.network import Configuration, Remainders, StoreLayout
 from rhocalc.engine.network.species import inside, prints
 from rhocalc.engine.network.tables import LARGEST_LATTICE, Address, is_private
 from rhocalc.errors import RhoError
@@ -24,7 +24,7 @@ from rhocalc.files import FilePath, replacing
 from rhocalc.simulate.run.trajectory import Checkpoint, Collection
 from rhocalc.simulate.storage.fingerprint import FIRST_TERM, Fingerprint, Identity, keeps_order
 from rhocalc.simulate.storage.term_text import TermText
-from rhocalc.syntax.elaboration.scope import CONSTANT, OBSERVABLE, PROCESS
+from rhocalc.syntax.elaboration.scope import CONSTANT, OBSERVABLE, PROCESS, Reading
 from rhocalc.syntax.elaboration.terms import PRINTERS
 from rhocalc.syntax.program import Program
 from rhocalc.theory.theory import Intervention, Theory
@@ -76,9 +76,18 @@ _LAYOUT: dict[str, Any] = {
     "remainders": (_real, _real, [_real], [_real]),
     "weight_seed": (_whole(0, 2**64 - 1),) * 2,
     "collection": (_whole(1, 2**53), _COUNT, _COUNT),
+    "store": (_COUNT,) * 3,
+    "closures": [(_COUNT, _COUNT, _INDICES)],
 }
 # Fields that earlier releases did not write, with what their absence means.
-_OPTIONAL: dict[str, Any] = {"scale": None, "defs": {}, "remainders": None, "weight_seed": [0, 0]}
+_OPTIONAL: dict[str, Any] = {
+    "scale": None,
+    "defs": {},
+    "remainders": None,
+    "weight_seed": [0, 0],
+    "store": None,
+    "closures": [],
+}
 
 
 def save(path: FilePath, program: Program, checkpoint: Checkpoint) -> None:
@@ -134,17 +143,21 @@ def _encoded(program: Program, checkpoint: Checkpoint) -> dict[str, Any]:
     saved, names = checkpoint.configuration, TermText(program)
     write = names.write
 
+    def values(terms: Iterable[Term]) -> list[int | str]:
+        return [term if type(term) is int else write(term) for term in terms]
+
     def entries(table: dict[Address, Any]) -> list[tuple[Any, ...]]:
-        return [
-            (name, [i if type(i) is int else write(i) for i in indices], *state)
-            for (name, *indices), state in table.items()
-        ]
+        return [(name, values(indices), *state) for (name, *indices), state in table.items()]
 
     interventions = program.theory.interventions
     done = interventions[: len(interventions) - sum(type(t[2]) is Intervention for t in saved.timers)]
     horizon = max([saved.time, *(event.time for event in done[-1:])])
     delayed = sorted((due, n, write(what)) for due, n, what in saved.timers if type(what) is not Intervention)
     is_drawn, lows = math.isfinite(checkpoint.due), saved.remainders
+    layout = {}
+    if saved.layout:
+        closures = [(n, template, values(held)) for n, (template, held) in saved.layout.closures.items()]
+        layout = {"store": saved.layout.rebuild, "closures": closures}
     return {
         **_identity(program, names)[0].fingerprint._asdict(),
         "time": saved.time,
@@ -171,6 +184,7 @@ def _encoded(program: Program, checkpoint: Checkpoint) -> dict[str, Any]:
         ],
         "weight_seed": saved.weight_seed,
         "collection": checkpoint.collection,
+        **layout,
     }
 
 
@@ -229,13 +243,14 @@ class _Decoder:
             self.names.meanings[word] = Name(word, origin) if _text(origin) else minted(origin)
         now = float(fields["time"])
         species = [(self._species(text), count) for count, text in fields["species"]]
-        _require(len(dict(species)) == len(species), "a species is listed twice")
+        _require(fields["store"] or len(dict(species)) == len(species), "a species is listed twice")
         timers = [(float(due), n, self.names.read(text, PROCESS, "")) for due, n, text in fields["delayed"]]
         coming = [fields["next_event"], fields["interventions"][0], *(due for due, _, _ in timers)]
         _require(all(time is None or time >= now for time in coming), "something is due in the past")
         _require(all(row[3] <= now for row in fields["traces"]), "a trace was written in the future")
         _require(any(fields["generator"]), "the generator is all zeros")
         traces = self._entries(fields["traces"], is_trace=True)
+        closures = {n: (template, self._values(held, PROCESS)) for n, template, held in fields["closures"]}
         return Configuration(
             species=species,
             weights=self._entries(fields["weights"], is_trace=False),
@@ -249,7 +264,11 @@ class _Decoder:
             scale=FIRST_SCALE if fields["scale"] is None else 2.0 ** fields["scale"],
             remainders=_remainders(fields, list(traces)) if fields["remainders"] else Remainders(),
             weight_seed=tuple(fields["weight_seed"]),
+            layout=StoreLayout(tuple(fields["store"]), closures) if fields["store"] else None,
         )
+
+    def _values(self, written: list[int | str], reading: Reading) -> tuple[Term, ...]:
+        return tuple([self.names.read(one, reading, "") if isinstance(one, str) else one for one in written])
 
     def _species(self, text: str) -> Term:
         term = self.known.get(text) or self.names.read(text, PROCESS, "")
@@ -266,8 +285,7 @@ class _Decoder:
             table = self.theory.tables.get(name)
             fits = table and table.is_trace == is_trace and len(table.indices) == len(indices)
             _require(fits, f"the model has no {name[:60]!a} with {len(indices)} indices")
-            terms = [i if type(i) is int else self.names.read(i, CONSTANT, "") for i in indices]
-            entries[name, *terms] = float(value), extra
+            entries[name, *self._values(indices, CONSTANT)] = float(value), extra
         return entries
 
     def _counter(self, text: str) -> Probe | str:

@@ -1,0 +1,1 @@
+"""Compiles terms, patterns and declarations to the instructions that the evaluator runs."""

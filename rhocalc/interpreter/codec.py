@@ -1,0 +1,236 @@
+"""Turns terms into words of the heap, and words into terms."""
+
+from array import array
+from contextlib import suppress
+from fractions import Fraction
+
+from rhocalc import limits
+from rhocalc.calculus import terms
+from rhocalc.calculus.collections import Map
+from rhocalc.calculus.processes import After, Bundle, New, Par, Send, parallel, written
+from rhocalc.calculus.receipts import Receipt
+from rhocalc.calculus.recursion import Call
+from rhocalc.calculus.terms import Compound, Name, Pattern, Term, evaluate, is_closed, minted, subterms
+from rhocalc.calculus.values import Tuple
+from rhocalc.errors import RhoError
+from rhocalc.interpreter.bytecode.expressions import substituted
+from rhocalc.interpreter.bytecode.theories import TheoryCompiler
+from rhocalc.interpreter.state import State
+from rhocalc.interpreter.values import heap
+from rhocalc.interpreter.values.arithmetic import boxed, to_float
+from rhocalc.interpreter.values.heap import CANONICAL, ITEMS, LARGEST_INTEGER
+
+_UNWORKABLE = Name("nothing")  # what the node NOTHING stands for
+
+
+class Codec:
+    """It also keeps the terms that the heap refers to by number, and loads new code into the state."""
+
+    def __init__(self, state: State, compiler: TheoryCompiler) -> None:
+        self.state = state
+        self.compiler = compiler
+        self._terms: list[Term] = []  # by number; `state.objects` has the node of each
+        self._numbers: dict[Term, int] = {}  # of the terms whose nodes are canonical
+        self._unused: list[int] = []
+        self._prune_at = 1000
+        state.code, state.arguments = compiler.code, compiler.arguments
+        first = [self.encode(term) for term in (_UNWORKABLE, terms.FALSE, terms.TRUE)]
+        first.append(self.node(heap.PAR | CANONICAL, []))
+        assert first == [heap.NOTHING, heap.FALSE, heap.TRUE, heap.NIL]
+
+    def own(self) -> None:
+        """Stop sharing anything with the codec that this one is a shallow copy of."""
+        self.compiler = self.compiler.copy()
+        self._terms, self._numbers, self._unused = self._terms[:], self._numbers.copy(), self._unused[:]
+        self.state.code, self.state.arguments = self.compiler.code, self.compiler.arguments
+
+    def load(self) -> None:
+        """Finish the code that the compiler has begun, and give the state its slots and constants."""
+        s, compiler = self.state, self.compiler
+        compiler.finish()
+        while compiler.unloaded:
+            unloaded, compiler.unloaded = compiler.unloaded, []
+            words = [(slot, self._encode(term)) for slot, term in unloaded]
+            compiler.finish()
+            s.slots.frombytes(bytes(8 * (compiler.slot_count - len(s.slots))))
+            for slot, word in words:
+                s.slots[slot] = word
+            s.constants.extend([slot for slot, word in words if word & 1])
+        s.slots.frombytes(bytes(8 * (compiler.slot_count - len(s.slots))))
+
+    def encode(self, term: Term) -> int:
+        """The word of a closed term. It stays right until the kernel next sweeps the heap."""
+        known = len(self.compiler.arguments)
+        word = self._encode(term)
+        if len(self.compiler.arguments) > known:
+            self.load()
+        return word
+
+    def _encode(self, term: Term) -> int:
+        match term:
+            case int() if abs(term) <= LARGEST_INTEGER:
+                return term << 1
+            case float():
+                return boxed(self.state, heap.FLOAT, term)
+            case Fraction() if max(abs(term.numerator), term.denominator) <= LARGEST_INTEGER:
+                return self.node(heap.RATIO, [term.numerator << 1, term.denominator << 1])
+            case str():
+                return self.node(heap.STRING, [ord(letter) << 1 for letter in term])
+            case tuple():
+                return heap.measure_list(self.state, self._compound(heap.LIST, term))
+            case Tuple():
+                return self._compound(heap.TUPLE, term.items)
+            case Send():
+                kind = heap.PERSISTENT_SEND if term.persistent else heap.SEND
+                return self._compound(kind, (term.channel, *term.values))
+            case After() if is_closed(term):
+                return self._compound(heap.AFTER, (term.delay, term.body))
+            case Bundle():
+                return self._compound(heap.BUNDLE, (term.body, term.may_send + 2 * term.may_receive))
+            case Par():
+                parts = tuple([item for occurrence in written(term) for item in occurrence])
+                return self._compound(heap.PAR, parts) if parts else heap.NIL
+            case Receipt():
+                return self.node(heap.RECEIPT, [self.compiler.closed_template(term) << 1])
+            case Compound() if isinstance(term, New | Pattern) or not is_closed(term):
+                return self.node(heap.SCOPE, [self.compiler.closed_template(term) << 1])
+            case Compound():
+                return self._foreign(term, 0)
+        return self._unique(term)
+
+    def _compound(self, kind: int, items: tuple[Term, ...]) -> int:
+        small = LARGEST_INTEGER
+        return self.node(
+            kind, [x << 1 if type(x) is int and abs(x) <= small else self._encode(x) for x in items]
+        )
+
+    def node(self, kind: int, words: list[int]) -> int:
+        node = heap.allocate(self.state, kind, len(words))
+        first = (node >> 1) + ITEMS
+        self.state.heap[first : first + len(words)] = array("q", words)
+        return node
+
+    def _known(self, term: Term) -> int:
+        number = self._numbers.get(term)
+        return 0 if number is None else int(self.state.objects[number])
+
+    def _unique(self, term: Term) -> int:
+        if node := self._known(term):
+            return node
+        if type(term) is Name and term.minted:
+            node = self.node(heap.NAME | CANONICAL, [int(term.text.removeprefix("fresh_")) << 1])
+            self._numbers[term] = self._number(term, node)
+            return node
+        node = self._foreign(term, CANONICAL)
+        self._numbers[term] = heap.item(self.state, node, 0) >> 1
+        return node
+
+    def _foreign(self, term: Term, flag: int) -> int:
+        # A weight lives as long as the names that index it, so the node has to show which it holds.
+        inner = subterms(term) if self.compiler.tables and isinstance(term, Compound) else ()
+        names = [self._unique(part) for part in inner if type(part) is Name and part.minted]
+        node = self.node(heap.FOREIGN | flag, [0, _role(term) << 1, *names])
+        heap.set_item(self.state, node, 0, self._number(term, node) << 1)
+        return node
+
+    def _number(self, term: Term, node: int) -> int:
+        objects = self.state.objects
+        if not self._unused and len(objects) >= self._prune_at:
+            self._unused = [number for number, word in enumerate(objects) if not word]
+            self._numbers = {known: number for known, number in self._numbers.items() if objects[number]}
+            self._prune_at = 1000 + 2 * (len(objects) - len(self._unused))
+        if not self._unused:
+            self._unused.append(len(objects))
+            objects.append(0)
+            self._terms.append(None)
+        number = self._unused.pop()
+        objects[number], self._terms[number] = node, term
+        return number
+
+    def normalised(self, node: int) -> int:
+        """For an opaque node, a congruent one that is canonical or is not opaque."""
+        term = self.decode(node)
+        kind = heap.kind_of(self.state, node)
+        if kind == heap.SCOPE and not isinstance(term, New):
+            return self.encode(term)
+        if not self._known(term):
+            self.state.heap[node >> 1] |= CANONICAL
+            self._numbers[term] = self._number(term, node)
+        return self._known(term)
+
+    def decode(self, word: int, is_guarded: bool = False) -> Term:
+        if not word & 1:
+            return word >> 1
+        try:
+            return self._decode(word, is_guarded)
+        except RecursionError:
+            raise limits.too_deep() from None
+
+    def closure(self, node: int) -> tuple[int, tuple[Term, ...]]:
+        """A closure's template, and the values that it has captured."""
+        template, *captured = [self.decode(word, is_guarded=True) for word in self.items(node)]
+        return template, tuple(captured)
+
+    def reopened(self, template: int, captured: tuple[Term, ...], receipt: Term) -> int:
+        """The node of a closure, or 0 if it is not that receipt in this model."""
+        source, variables = self.compiler.closures.get(template, (None, ()))
+        fits = type(source) is Receipt and len(variables) == len(captured)
+        with suppress(RhoError):
+            if fits and substituted(source, variables, *captured) == receipt:
+                return self.node(heap.RECEIPT, [template << 1, *map(self.encode, captured)])
+        return 0
+
+    def items(self, node: int) -> array[int]:
+        first = (node >> 1) + ITEMS
+        words: array[int] = self.state.heap[first : first + heap.size_of(self.state, node)]
+        return words
+
+    def _decode(self, word: int, is_guarded: bool) -> Term:
+        """A use of a recursive def stays folded where a receipt or a delay may guard it."""
+        if not word & 1:
+            return word >> 1
+        kind, words = self.state.heap[word >> 1] & 15, self.items(word)
+        if kind == heap.FOREIGN:
+            return self._terms[words[0] >> 1]
+        if kind == heap.NAME:
+            return self._name(word, words[0] >> 1)
+        if kind == heap.FLOAT:
+            return to_float(self.state, word)
+        if kind == heap.STRING:
+            return "".join([chr(point >> 1) for point in words])
+        is_closure = kind == heap.RECEIPT or kind == heap.SCOPE
+        inner = is_closure or kind == heap.AFTER or (is_guarded and kind == heap.PAR)
+        parts = tuple([self._decode(part, inner) if part & 1 else part >> 1 for part in words])
+        if is_closure:
+            term, variables = self.compiler.closures[parts[0]]
+            if type(term) is Call and is_guarded:
+                return Call(term.definition, parts[1:])
+            return substituted(term, variables, *parts[1:]) if variables else evaluate(term)
+        match kind:
+            case heap.RATIO:
+                return Fraction(*parts)
+            case heap.TUPLE:
+                return Tuple(parts)
+            case heap.SEND | heap.PERSISTENT_SEND:
+                return Send(parts[0], parts[1:], kind == heap.PERSISTENT_SEND)
+            case heap.AFTER:
+                return After(parts[0], parts[1])
+            case heap.BUNDLE:
+                return Bundle(parts[0], bool(parts[1] & 1), bool(parts[1] & 2))
+            case heap.PAR:
+                return parallel(zip(parts[::2], parts[1::2], strict=True))
+        return parts
+
+    def _name(self, node: int, serial: int) -> Name:
+        """Python may hand a name back, and must then find the same node."""
+        name = minted(serial)
+        if not self._known(name):
+            self.state.host.own()
+            self._numbers[name] = self._number(name, node)
+        return name
+
+
+def _role(term: Term) -> int:
+    if type(term) is Name and term.uri:
+        return heap.ACKNOWLEDGING if term.uri.endswith("Ack") else heap.PRINTING
+    return heap.EMPTY if type(term) is Map and not term.entries else 0

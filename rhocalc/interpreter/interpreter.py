@@ -1,0 +1,277 @@
+"""The interpreter as a run drives it, and as the stepper and the reports see it.
+
+start = Interpreter.start(program.theory, program.process, observed=())
+Run(start, key, listener).advance(until=10)
+"""
+
+import math
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+from rhocalc import limits
+from rhocalc.calculus.expressions import Probe, probes
+from rhocalc.calculus.terms import Term, is_dynamic, takes_draws
+from rhocalc.calculus.values import as_float, number
+from rhocalc.engine.codegen.routine import Routine
+from rhocalc.engine.interface import Address, Family, Inspection, Shape
+from rhocalc.engine.kernels import timers
+from rhocalc.engine.kernels.instants import instant_total
+from rhocalc.engine.kernels.machine import FIRED, FIRST_KEY, INTERPRET_ARRIVAL, ROOT
+from rhocalc.engine.kernels.pools import pool_of
+from rhocalc.engine.kernels.propensity import current, propensity, refresh_readers, settle
+from rhocalc.engine.kernels.sum_tree import is_ready, take_marked
+from rhocalc.engine.kernels.traces import decayed, write_trace
+from rhocalc.engine.network.network import Configuration, bad_rate
+from rhocalc.engine.network.tables import exact_level
+from rhocalc.engine.output import printed_line
+from rhocalc.errors import Place, RhoError
+from rhocalc.interpreter import inspection, snapshots
+from rhocalc.interpreter.entry_point import ENTRY_POINT
+from rhocalc.interpreter.reactions import requests
+from rhocalc.interpreter.reactions.rebuilding import SLACK, plan_rebuild, size_of_store
+from rhocalc.interpreter.runtime import Runtime
+from rhocalc.interpreter.tables.changes import make_timer_room
+from rhocalc.interpreter.tables.lookups import ENTRY, new_arrival, refine
+from rhocalc.interpreter.tables.records import FAULTY, Reaction, reactant, reactant_count
+from rhocalc.interpreter.values import heap
+from rhocalc.interpreter.values.equality import look_up
+from rhocalc.logic.formulae import Formula
+from rhocalc.theory.theory import Theory
+
+
+class Interpreter(Runtime):
+    output: tuple[str, ...] = ()  # printed by the first term
+    position = range(2**31)  # of each column. Readings are known by their columns, since their cells move
+
+    @classmethod
+    def start(cls, theory: Theory, process: Term, observed: Iterable[Term], is_large: bool = False) -> Self:
+        """The state at time 0. It raises `Unsupported` for a model that needs the enumerated network."""
+        with limits.nesting():
+            self = cls(Routine(theory), observed, process, is_large)
+        s, m = self.state, self.machine
+        self._follow_entries()
+        first = self.codec.node(heap.SCOPE, [self.first_template << 1])
+        if takes_draws(process) or (is_dynamic(process) and self.routine.drawn):  # each run has its own
+            make_timer_room(s, 1)
+            m.sequence = timers.FIRST_AT - 1
+            timers.schedule(m, 0.0, new_arrival(s, first, False))
+            m.sequence = 0
+        else:
+            heap.push(s, first)
+            heap.push(s, 2)
+            if self.serve(requests.START) != FIRED:
+                raise RhoError("limit", f"the first term has more than {limits.COUNT:,} copies of one part")
+            self.output = self._take_lines()
+        sequence, self.has_started = m.sequence, True
+        for position, event in enumerate(theory.interventions):
+            snapshots.schedule(self, event.time, timers.FIRST_AT + position * timers.AT_SPACING, event)
+        m.sequence = sequence
+        self._work_ahead()
+        plan_rebuild(s, 3 * size_of_store(s) + SLACK)
+        self.settle()
+        return self
+
+    def _follow_entries(self) -> None:
+        for probe in probes(self.observed):
+            self.follow(probe)
+
+    def _work_ahead(self) -> None:
+        """Write effects down ahead of need, so that a finite network never has to evaluate a body again."""
+        s, done, arrivals = self.state, 0, 0
+        budget = 2 * s.records_size + SLACK
+        while (done, arrivals) != (self.machine.reactions, s.arrival_count) and size_of_store(s) < budget:
+            arrivals = s.arrival_count
+            done = self.serve(requests.WORK_AHEAD, done)
+            budget -= 100  # a chain that gains one species in each round is unlikely to end
+
+    def restored(self, saved: Configuration, observed: Iterable[Term] = ()) -> Self:
+        """A fresh interpreter of the same model in that configuration, which can observe these terms too."""
+        followed = [probe for probe in self.watched if probe.kind in ("weight", "trace")]
+        is_large = len(saved.species) > limits.SMALL_TERM
+        twin = type(self)(
+            self.routine, dict.fromkeys((*self.observed, *followed, *observed)), self.first, is_large
+        )
+        twin.has_started = True
+        snapshots.restore(twin, saved)
+        twin._follow_entries()
+        twin.settle()
+        return twin
+
+    # ---- For a run
+
+    def prepare(self, keeps_log: bool) -> None:
+        """Call this before the event loop is entered, and now and then while it runs."""
+        self.routine.hasten(self.machine)
+        self.machine.interpreter, self.state.logging = ENTRY_POINT.address(), keeps_log
+        self.pin()
+
+    def settle(self) -> None:
+        settle(self.machine)
+        while not is_ready(self.machine):
+            self.attend()
+            settle(self.machine)
+
+    def attend(self) -> None:
+        """Raise the error of a reaction that the kernel has marked with an infinite propensity."""
+        m = self.machine
+        if not m.marked[ROOT]:
+            raise RhoError("runtime", f"the total propensity overflows at time {m.time:.6g}")
+        for index in take_marked(m):
+            if math.inf not in (m.propensities[index], propensity(m, index)):
+                continue  # it was so only in passing
+            if pool_of(m, index):  # without its shared factor it may look faulty, and yet have no redex
+                self.state.pools = 0
+                self.serve(requests.REBUILD)
+                return
+            reaction = inspection.reaction_at(self, index)
+            if reaction.stage == FAULTY:
+                raise self.faults[index]
+            raise bad_rate(m, index, *self.claim_of(reaction), inspection.rate_of(self, index))
+
+    def make_room(self) -> None:
+        make_timer_room(self.state, 0)
+
+    @property
+    def is_crowded(self) -> bool:
+        return size_of_store(self.state) > self.state.rebuild_at
+
+    def rebuild(self) -> None:
+        """Remove the dead species, as the kernel does by itself when no log refers to them."""
+        self.serve(requests.REBUILD_IF_WORTHWHILE)
+
+    def forget_log(self) -> None:
+        self.state.log_size = 0
+
+    def lines_printed(self, is_arrival: bool, index: int) -> tuple[str, ...]:
+        return self._take_lines()
+
+    def _take_lines(self) -> tuple[str, ...]:
+        s = self.state
+        lines = tuple([printed_line(self.codec.decode(node)) for node in s.printed[: s.printed_size]])
+        s.printed_size = 0
+        return lines
+
+    def culprit(self, is_arrival: bool, index: int) -> tuple[str, Place | None]:
+        """What to call a reaction or an arrival in an error, and where it is."""
+        if not is_arrival:
+            shape = self.event(index)
+            return shape.label, shape.key.place
+        if (key := self.state.arrived_block) >= 0:
+            return "an `at` block", self.theory.keys_and_ats[key].place
+        return "an `after`", None
+
+    @property
+    def is_vanishing(self) -> bool:
+        return instant_total(self.machine) > 0
+
+    @property
+    def total(self) -> float:
+        m = self.machine
+        moves = m.special_keys or m.pooled_size
+        return math.fsum(
+            [current(m, n) for n in range(m.reactions)] if moves else m.propensities[: m.reactions]
+        )
+
+    def exact(self, column: int, level: float) -> Term:
+        return exact_level(level, self.machine.lattice[self.machine.column[column]])
+
+    # ---- The engine interface
+
+    @property
+    def net(self) -> Self:
+        return self
+
+    def follows(self, term: Term) -> bool:
+        known = (p.kind == "now" or (p in self.watched and p.kind != "payloads") for p in probes(term))
+        return term in self.observed or all(known)
+
+    @property
+    def size(self) -> int:
+        return self.state.heap_size + self.state.records_size + 20 * self.machine.reactions + 500
+
+    def copy(self, following: Iterable[Probe] = ()) -> Self:
+        twin = self.borrow()
+        for probe in following:
+            twin.follow(probe)
+        return twin
+
+    def configuration(self) -> Configuration:
+        with limits.bulk():
+            return snapshots.configuration(self)
+
+    def counts(self) -> dict[Term, int]:
+        found = Counter[Term]()
+        for word, count in snapshots.members(self):
+            found[self.codec.decode(word)] += count
+        return found
+
+    def read(self, probe: Probe) -> Term | None:
+        if probe.kind in ("weight", "trace"):
+            engine = self if self._has_entry((probe.subject, *probe.args)) else self.borrow()
+            cell, m = engine.cell_of((probe.subject, *probe.args)), engine.machine
+            return (
+                number(decayed(m, cell))
+                if probe.kind == "trace"
+                else exact_level(m.value[cell], m.lattice[cell])
+            )
+        if probe.kind in ("count", "fired") and (cell := self.codec.compiler.cells.get(probe, 0)):
+            return int(self.machine.value[cell])
+        if probe.kind == "fired" and not probe.args:
+            position = self.routine.positions.get(probe.subject)
+            return 0 if position is None else int(self.machine.value[FIRST_KEY + position])
+        return None
+
+    def _has_entry(self, address: Address) -> bool:
+        with self.encoding():
+            start = self.state.stack_size
+            for word in (ENTRY << 1, list(self.theory.tables).index(address[0]) << 1):
+                heap.push(self.state, word)
+            for index in address[1:]:
+                heap.push(self.state, self.codec.encode(index))
+        return bool(heap.link_of(self.state, look_up(self.state, heap.LOOKUP, start)))
+
+    def entries(self) -> Iterator[tuple[Address, Term]]:
+        lattice = self.machine.lattice
+        return (
+            (address, exact_level(first, lattice[cell])) for address, cell, first in snapshots.entries(self)
+        )
+
+    def write(self, address: Address, value: Term) -> None:
+        cell, m = self.cell_of(address), self.machine
+        if self.theory.tables[address[0]].is_trace:
+            write_trace(m, cell, as_float(value, "a level"))
+        else:
+            m.value[cell] = as_float(value, "a level")
+            refine(self.state, cell, self.codec.encode(value))
+            refresh_readers(m, cell)
+        m.epoch += 1
+
+    def add(self, process: Term, at: float) -> None:
+        snapshots.schedule(self, at, self.machine.sequence, process)
+
+    def remove(self, namespace: Formula) -> None:
+        with self.encoding():
+            arrival = new_arrival(self.state, self.codec.encode(namespace), False)
+        self.serve(INTERPRET_ARRIVAL, arrival)
+
+    def families(self, blocked: bool) -> Iterator[Family]:
+        return inspection.families(self, blocked)
+
+    def inspect(self, redex: inspection.Redex) -> Inspection:
+        return inspection.inspect(self, redex)
+
+    def choose(self, redex: inspection.Redex) -> int:
+        self.own()
+        s, reaction = self.state, inspection.reaction_at(self, redex.reaction)
+        s.forced = array("i", [node for node, _ in inspection.members_of(self, redex)])
+        s.is_forced = any(reactant(s, reaction, n).bag for n in range(len(s.forced)))
+        return redex.reaction
+
+    def event(self, number: int) -> Shape:
+        s = self.state
+        if number >= 0:
+            return inspection.shape_of(self, inspection.reaction_at(self, number))
+        reaction = Reaction(s.records, s.log[-1 - number] >> 1)
+        return inspection.shape_of(self, reaction, s.log[-number : -number + reactant_count(s, reaction)])

@@ -1,0 +1,1 @@
+"""Makes species and reactions during a run, and fires the reactions."""

@@ -1,0 +1,210 @@
+"""A compiled model with its state: how it is set up, copied, and asked to do things."""
+
+import copy
+from array import array
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+
+from rhocalc import limits
+from rhocalc.calculus.expressions import Let, Probe
+from rhocalc.calculus.processes import Send
+from rhocalc.calculus.receipts import Arm, Receipt
+from rhocalc.calculus.terms import Term, subterms
+from rhocalc.engine.codegen.routine import Routine
+from rhocalc.engine.interface import Address
+from rhocalc.engine.kernels.allocation import make_room
+from rhocalc.engine.kernels.machine import ONE, STATE_ARRAYS, Machine
+from rhocalc.engine.kernels.traces import RECORDED_CELLS
+from rhocalc.engine.network.growth import NO_KEY
+from rhocalc.engine.network.tables import new_machine
+from rhocalc.errors import RhoError, placed
+from rhocalc.interpreter.bytecode.assembler import Unsupported
+from rhocalc.interpreter.bytecode.claims import looks_at_receipts
+from rhocalc.interpreter.bytecode.theories import TheoryCompiler
+from rhocalc.interpreter.codec import Codec
+from rhocalc.interpreter.entry_point import ENTRY_POINT
+from rhocalc.interpreter.reactions import requests
+from rhocalc.interpreter.reactions.rebuilding import clear_store
+from rhocalc.interpreter.state import State
+from rhocalc.interpreter.tables import records
+from rhocalc.interpreter.tables.lookups import NUMBERED_CHANNEL
+from rhocalc.interpreter.tables.records import Reaction
+from rhocalc.interpreter.values import heap
+from rhocalc.interpreter.values.equality import clear_interned
+from rhocalc.native.primitives import delegate
+from rhocalc.theory.keys import Key
+
+
+class Runtime:
+    """The kernels' `State`, and the Python objects that its words refer to."""
+
+    def __init__(self, routine: Routine, observed: Iterable[Term], first: Term, is_large: bool) -> None:
+        """Compile a theory and its first term. That raises `Unsupported` before anything large is built."""
+        self.routine, self.theory, self.first = routine, routine.theory, first
+        self.observed = tuple(observed)
+        self.fault: RhoError | None = None  # the last that an instruction met
+        self.faults: dict[int, RhoError] = {}  # by reaction
+        self.has_started = False
+        self.machine = m = new_machine(self.theory)
+        self._callback = routine.interpreted(m)
+        self.state = s = State(machine=m, host=self, pools=1, sampled_epoch=-1)
+        s.inputs, s.chosen = array("i", [0, 0]), array("i", [0])
+        m.arrival, s.arriving = array("i", [0] * 4), array("i", [0])
+        clear_interned(s, 0)
+        compiler = TheoryCompiler(routine)
+        self.codec = Codec(s, compiler)
+        self._compile(compiler)
+        for _ in range(compiler.cell_count):
+            records.new_cell(s, 0.0)
+        m.value[ONE], s.observed_cells = 1.0, compiler.cell_count
+        clear_store(s)
+        make_room(m)
+        m.interpreter = ENTRY_POINT.address(is_large)
+        self.serve(requests.RUN, s.setup_routine)
+        self.watched: dict[Probe, int] = {}  # the column of samples that follows each probe
+        self.computed = {term: self._column(cell) for term, cell in compiler.computed.items()}
+        self.watched |= {probe: self._column(cell) for probe, cell in compiler.cells.items()}
+
+    def _compile(self, compiler: TheoryCompiler) -> None:
+        s, theory = self.state, self.theory
+        if theory.blocks and any(_reads_or_draws(part) for part in subterms((self.first, *_updates(theory)))):
+            raise Unsupported("a capacity that blocks, beside a body that reads a weight or draws")
+        for term in self.observed:
+            compiler.watch(term)
+        for key in theory.keys_and_ats:
+            fields, rate = compiler.key(key)
+            s.keys.extend(fields)
+            s.rates.append(rate)
+        s.default_key = len(theory.keys) if theory.default else -1
+        s.communication_routine, s.leak_routine = (
+            compiler.claims(theory.keys, leak) for leak in (False, True)
+        )
+        s.sample_routine, s.geometry_routine = compiler.samples(), compiler.geometry()
+        self._finders = {name: compiler.entry_finder(name) for name in theory.tables}
+        self.first_template = compiler.template(Let((), (), self.first))
+        compiler.finish()
+        self.last_template = max(compiler.closures)  # later ones are of terms that came from Python
+        s.channel_routine, s.setup_routine = compiler.channels(), compiler.registrations()
+        s.blocks, s.splits_all = theory.blocks, theory.blocks or any(map(looks_at_receipts, theory.keys))
+        self.codec.load()
+
+    # ---- Copying
+
+    def borrow(self) -> Self:
+        """A copy in the same configuration, which shares the tables until it has to change them."""
+        twin, self.state.shared = copy.copy(self), 1
+        twin.machine, twin.state = self.machine.alias(), self.state.alias()
+        for name in STATE_ARRAYS:
+            setattr(twin.machine, name, copy.copy(getattr(self.machine, name)))
+        twin.state.machine, twin.state.host = twin.machine, twin
+        twin._callback = self.routine.interpreted(twin.machine)
+        twin.codec = copy.copy(self.codec)
+        twin.codec.state = twin.state
+        twin.pin()
+        return twin
+
+    def own(self) -> None:
+        """Stop sharing. Whatever changes the tables calls this first."""
+        s, m = self.state, self.machine
+        if s.shared:
+            s.shared = 0
+            for struct, names in ((s, State.arrays.keys()), (m, Machine.arrays.keys() - STATE_ARRAYS)):
+                for name in names:
+                    setattr(struct, name, copy.copy(getattr(struct, name)))
+            self.codec.own()
+            self.faults, self.watched = self.faults.copy(), self.watched.copy()
+
+    def pin(self) -> None:
+        self.machine.interpreter_state = self.state.pin()
+
+    # ---- Asking the kernels
+
+    def serve(self, request: int, argument: int = 0) -> int:
+        self.pin()
+        return delegate(self.machine.interpreter, self.machine.interpreter_state, request, argument)
+
+    @contextmanager
+    def encoding(self) -> Iterator[None]:
+        """For terms that come during a run, when it is too late to choose the other engine."""
+        self.own()
+        try:
+            with limits.nesting(), limits.bulk():
+                yield
+        except Unsupported as lacking:
+            raise RhoError(
+                "limit", f"a model that runs on the interpreter cannot take in {lacking}"
+            ) from None
+
+    def cell_of(self, address: Address) -> int:
+        """The cell of a weight or a trace, which is made if the run has not met it."""
+        s = self.state
+        with self.encoding():
+            s.inputs[0] = self.codec.encode(address[1:])
+        self.serve(requests.RUN, self._finders[address[0]])
+        s.stack_size -= 1
+        return int(s.stack[s.stack_size]) >> 1
+
+    def follow(self, probe: Probe) -> None:
+        """Have samples record a weight or a trace."""
+        if probe.kind in ("weight", "trace") and probe not in self.watched:
+            with placed(probe.place):
+                cell = self.cell_of((probe.subject, *probe.args))
+            columns = [self._column(cell + n) for n in range(RECORDED_CELLS if probe.kind == "trace" else 1)]
+            self.watched[probe] = columns[0]
+
+    def _column(self, cell: int) -> int:
+        self.machine.column.append(cell)
+        self.machine.columns += 1
+        return self.machine.columns - 1
+
+    # ---- Decoding
+
+    def address_of(self, node: int) -> Address:
+        _, table, *indices = self.codec.decode(node)
+        return list(self.theory.tables)[table], *indices
+
+    def channel_counted_by(self, occupancy: int) -> Term:
+        s, at = self.state, 0
+        while True:
+            node = at << 1 | 1
+            link = heap.link_of(s, node) if heap.is_canonical(s, node) else 0
+            is_key = heap.kind_of(s, node) in (heap.LOOKUP, heap.CASE)
+            is_channel = link and (not is_key or heap.item(s, node, 0) == NUMBERED_CHANNEL << 1)
+            if is_channel and records.Channel(s.records, link).occupancy == occupancy:
+                return self.codec.decode(heap.item(s, node, 1) if is_key else node)
+            at += heap.ITEMS + heap.size_of(s, node)
+
+    def claim_of(self, reaction: Reaction) -> tuple[Key, tuple[Term, ...]]:
+        key = self.theory.all_keys[reaction.key] if reaction.key >= 0 else NO_KEY
+        return key, self.codec.decode(reaction.indices) if reaction.indices else ()
+
+    def parts_of(
+        self, reaction: Reaction, nodes: Iterable[int] = ()
+    ) -> tuple[Receipt | None, Arm | None, tuple[Send, ...]]:
+        """A reaction's receipt, group and messages: those given, or else the samples of its species."""
+        s = self.state
+        samples = (
+            records.reactant(s, reaction, n).sample for n in range(records.reactant_count(s, reaction))
+        )
+        first, *messages = map(self.codec.decode, nodes or samples)
+        if not reaction.group:
+            return None, None, (first,)
+        return first, self._arm_of(first, reaction), tuple(messages)
+
+    def _arm_of(self, receipt: Receipt, reaction: Reaction) -> Arm:
+        """A receipt's groups, once written out, are in the order of their records."""
+        s, group = self.state, records.Group(self.state.records, reaction.group)
+        position, at = 0, records.Species(s.records, group.species).end
+        while at != group.at:
+            earlier = records.Group(s.records, at)
+            position, at = position + 1, earlier.end + records.LISTENER_SIZE * earlier.size
+        return [one for arm in receipt.arms for one in (arm.expanded() if arm.is_wide else [arm])][position]
+
+
+def _updates(theory: Any) -> list[Term]:
+    return [key.update for key in theory.keys_and_ats]
+
+
+def _reads_or_draws(part: Term) -> bool:
+    return type(part) is Receipt and any(type(inner) is Probe for inner in subterms(part.arms))

@@ -1,0 +1,1 @@
+"""The records of channels, species and reactions, and the arrays that hold them."""

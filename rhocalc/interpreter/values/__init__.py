@@ -1,0 +1,1 @@
+"""Terms as words and heap nodes, and the operations on them."""
