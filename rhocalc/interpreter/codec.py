@@ -159,12 +159,23 @@ class Codec:
         return self._known(term)
 
     def decode(self, word: int, is_guarded: bool = False) -> Term:
+        """The term of a word. A use of a recursive def stays folded where a receipt or a delay may guard it."""
         if not word & 1:
             return word >> 1
-        try:
-            return self._decode(word, is_guarded)
-        except RecursionError:
-            raise limits.too_deep() from None
+        done: dict[tuple[int, bool], Term] = {}
+        pending = [(word, is_guarded)]
+        while pending:  # with no recursion, since a run can nest values very deeply
+            node, guarded = pending[-1]
+            kind, words = self.state.heap[node >> 1] & 15, self.items(node)
+            inner = kind in (heap.RECEIPT, heap.SCOPE, heap.AFTER) or (guarded and kind == heap.PAR)
+            if missing := [(part, inner) for part in words if part & 1 and (part, inner) not in done]:
+                pending += missing
+            elif pending.pop() not in done:
+                parts = tuple([done[part, inner] if part & 1 else part >> 1 for part in words])
+                done[node, guarded] = term = self._assembled(node, kind, parts, guarded)
+                if type(term) is Send:
+                    hash(term)  # it is kept, so hashing what holds this term will not recurse
+        return done[word, is_guarded]
 
     def closure(self, node: int) -> tuple[int, tuple[Term, ...]]:
         """A closure's template, and the values that it has captured."""
@@ -185,28 +196,21 @@ class Codec:
         words: array[int] = self.state.heap[first : first + heap.size_of(self.state, node)]
         return words
 
-    def _decode(self, word: int, is_guarded: bool) -> Term:
-        """A use of a recursive def stays folded where a receipt or a delay may guard it."""
-        if not word & 1:
-            return word >> 1
-        kind, words = self.state.heap[word >> 1] & 15, self.items(word)
-        if kind == heap.FOREIGN:
-            return self._terms[words[0] >> 1]
-        if kind == heap.NAME:
-            return self._name(word, words[0] >> 1)
-        if kind == heap.FLOAT:
-            return to_float(self.state, word)
-        if kind == heap.STRING:
-            return "".join([chr(point >> 1) for point in words])
-        is_closure = kind == heap.RECEIPT or kind == heap.SCOPE
-        inner = is_closure or kind == heap.AFTER or (is_guarded and kind == heap.PAR)
-        parts = tuple([self._decode(part, inner) if part & 1 else part >> 1 for part in words])
-        if is_closure:
-            term, variables = self.compiler.closures[parts[0]]
-            if type(term) is Call and is_guarded:
-                return Call(term.definition, parts[1:])
-            return substituted(term, variables, *parts[1:]) if variables else evaluate(term)
+    def _assembled(self, node: int, kind: int, parts: tuple[Term, ...], is_guarded: bool) -> Term:
         match kind:
+            case heap.FOREIGN:
+                return self._terms[parts[0]]
+            case heap.NAME:
+                return self._name(node, parts[0])
+            case heap.FLOAT:
+                return to_float(self.state, node)
+            case heap.STRING:
+                return "".join(map(chr, parts))
+            case heap.RECEIPT | heap.SCOPE:
+                term, variables = self.compiler.closures[parts[0]]
+                if type(term) is Call and is_guarded:
+                    return Call(term.definition, parts[1:])
+                return substituted(term, variables, *parts[1:])
             case heap.RATIO:
                 return Fraction(*parts)
             case heap.TUPLE:

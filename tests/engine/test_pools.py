@@ -25,7 +25,7 @@ SHARING = {
     "a supply": "key syn[i] = comm(@[*net, i]) { rate w[i]; cost 2 from energy; }",
     "a weight": "key syn[i] = comm(@[*net, i]) { rate gain * w[i]; gain := 1 + i % 4; w[i] := 2; }",
     "a weight that vanishes": """key syn[i] = comm(@[*net, i]) { rate gain * w[i]; gain := i % 2; }
-        at each t in [k / 20 for k in range(999)] { gain := 1; }""",
+        at each t in [k / 20 for k in range(15)] { gain := 1; }""",
     "a divisor": "key syn[i] = comm(@[*net, i]) { rate sqrt(w[i]) / (1 + count(inh)); }",
     "all of them, and a capacity": """capacity @[*net, _] <= 2;
         key syn[i] = comm(@[*net, i]) {

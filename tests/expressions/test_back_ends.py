@@ -78,6 +78,7 @@ class Columns(Frame):
         watched = {weight: n for n, weight in enumerate(WEIGHTS)}
         net = SimpleNamespace(
             watched=watched,
+            computed={},
             routine=SimpleNamespace(inexact=set()),
             exact=lambda cell, level: number(Fraction(str(level))),
         )

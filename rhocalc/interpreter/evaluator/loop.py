@@ -192,8 +192,8 @@ def run(s: State, address: int) -> bool:
             continue
         elif operation == NEXT:
             passes += 1
-            if passes > EXPANSION:
-                _refuse_passes(s, passes)
+            if passes > EXPANSION or 2 * s.stack_size > EXPANSION:
+                _refuse_passes(s, max(passes, 2 * s.stack_size))
             if slots[c] >> 1 < size_of(s, slots[b]):
                 slots[c + 1] = item(s, slots[b], slots[c] >> 1)
                 slots[c] += 2
@@ -364,7 +364,7 @@ def _rare_statement(s: State, operation: int, a: int, b: int, c: int, following:
 
 @hosted
 def _refuse_passes(s: State, passes: int) -> None:
-    limits.within(passes, EXPANSION, "terms unfolded from loops and macros")
+    limits.within(passes, EXPANSION, "terms to unfold from this loop")
 
 
 @hosted
