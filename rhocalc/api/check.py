@@ -12,7 +12,7 @@ lazy from rich.console import Console, Group, RenderableType
 lazy from rich.text import Text
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import If, Loop, Op, Probe, suspended
+from rhocalc.calculus.expressions import If, Loop, Op, Reading, suspended
 from rhocalc.calculus.printing import brief, shortened
 from rhocalc.calculus.terms import FALSE, READY, TRUE, Budget, Term, is_dynamic
 from rhocalc.engine.interface import Family, Inspection
@@ -218,7 +218,7 @@ def initial_price(price: Term, theory: Theory) -> Term:
     def expanded(term: Term) -> Term:
         if not is_dynamic(term):
             return term
-        if type(term) is Probe and term.kind == "weight":
+        if type(term) is Reading and term.kind == "weight":
             weight = theory.tables[term.subject]
             return suspended(
                 weight.value, {READY: Budget(), **dict(zip(weight.indices, term.args, strict=True))}

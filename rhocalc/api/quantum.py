@@ -13,7 +13,7 @@ lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 
 from rhocalc.api.exploration import Exploration, named_observables
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.printing import indexed
 from rhocalc.errors import RhoError
 from rhocalc.exact.chain import Progress
@@ -300,13 +300,13 @@ class QuantumModel:
         """The operators of some keys."""
         watched = np.full(len(self._claims), spike is None)
         for text in [spike] if isinstance(spike, str) else spike or ():
-            probe = self.program.read(f"fired({text})", name="<spike>")
-            if type(probe) is not Probe:
+            reading = self.program.read(f"fired({text})", name="<spike>")
+            if type(reading) is not Reading:
                 raise RhoError("model", f"a spike is a key, such as k or k[0, _], not {text}")
-            if probe.args and self.jumps == "key":
+            if reading.args and self.jumps == "key":
                 raise RhoError("model", f"one operator per key cannot tell {text} from the rest of its key")
             for n, (key, indices) in enumerate(self._claims):
-                watched[n] |= key.comes_under(probe, indices)
+                watched[n] |= key.comes_under(reading, indices)
         return np.flatnonzero(watched)
 
 

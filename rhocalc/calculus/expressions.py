@@ -31,7 +31,7 @@ from rhocalc.calculus.terms import (
 from rhocalc.calculus.values import Undefined, boolean, items, whole
 from rhocalc.errors import Place, RhoError
 
-BUILTINS = frozenset(name for name, row in OPERATORS.items() if row.notation == "function")
+FUNCTION_NAMES = frozenset(name for name, row in OPERATORS.items() if row.notation == "function")
 _ATOMS = frozenset({int, str, Name})
 
 
@@ -46,7 +46,7 @@ def _undefined(name: str, fault: Exception, place: Place | None) -> Undefined:
 
 def _as_condition(term: Term) -> Term:
     """`bernoulli(p)` gives 1 or 0, and may also stand where a truth is expected."""
-    is_coin = type(term) is Probe and term.kind == "draw" and term.subject == "bernoulli"
+    is_coin = type(term) is Reading and term.kind == "draw" and term.subject == "bernoulli"
     return Op("==", (term, 1), term.place) if is_coin else term
 
 
@@ -302,10 +302,10 @@ class Loop(Expression):
         return Loop(self.kind, ranges, suspended(self.body, inner), self.place)
 
 
-ProbeKind = Literal["weight", "trace", "now", "count", "payloads", "holds", "fired", "propensity", "draw"]
+ReadingKind = Literal["weight", "trace", "now", "count", "payloads", "holds", "fired", "propensity", "draw"]
 
 
-class Probe(Expression):
+class Reading(Expression):
     """A value that only a run can supply: a reading of the configuration, the time, or a random draw.
 
     `subject` names a table, a key or a distribution. `args` are its indices, formulae or parameters.
@@ -314,7 +314,7 @@ class Probe(Expression):
     __slots__ = ("args", "kind", "subject")
 
     def __init__(
-        self, kind: ProbeKind, subject: str, args: tuple[Term, ...], place: Place | None = None
+        self, kind: ReadingKind, subject: str, args: tuple[Term, ...], place: Place | None = None
     ) -> None:
         self.kind = kind
         self.subject = subject
@@ -325,28 +325,28 @@ class Probe(Expression):
         return self.kind, self.subject, self.args
 
     def reduce(self, env: Env) -> Term:
-        probe = Probe(self.kind, self.subject, tuple([substitute(a, env) for a in self.args]), self.place)
-        return env[STATE](probe) if STATE in env and all(map(is_closed, probe.args)) else probe
+        reading = Reading(self.kind, self.subject, tuple([substitute(a, env) for a in self.args]), self.place)
+        return env[STATE](reading) if STATE in env and all(map(is_closed, reading.args)) else reading
 
 
-def probes(term: Term) -> Iterator[Probe]:
+def readings_in(term: Term) -> Iterator[Reading]:
     """The readings that a term takes when it is evaluated. Those inside a receipt are taken later."""
     if isinstance(term, tuple):
         for part in term:
-            yield from probes(part)
-    elif type(term) is Probe:
+            yield from readings_in(part)
+    elif type(term) is Reading:
         yield term
         if term.kind == "draw":
-            yield from probes(term.args)
+            yield from readings_in(term.args)
     elif isinstance(term, Compound) and STATE in term.free:
-        yield from probes(term.fields())
+        yield from readings_in(term.fields())
 
 
-def drawn(probe: Probe, generator: Any) -> Term:
+def drawn(reading: Reading, generator: Any) -> Term:
     """The outcome of a draw whose arguments are known. It advances the generator's four words."""
     try:
-        return MEANINGS[probe.subject](generator, *probe.args)
+        return MEANINGS[reading.subject](generator, *reading.args)
     except RhoError as error:
-        raise error.at(probe.place) from None
+        raise error.at(reading.place) from None
     except (ArithmeticError, ValueError) as fault:
-        raise _undefined(probe.subject, fault, probe.place) from None
+        raise _undefined(reading.subject, fault, reading.place) from None

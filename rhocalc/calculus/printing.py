@@ -9,7 +9,7 @@ from math import inf
 
 from rhocalc import limits
 from rhocalc.calculus.collections import Map, Set, ordered
-from rhocalc.calculus.expressions import Copies, If, Loop, Match, Op, Probe, Ranges
+from rhocalc.calculus.expressions import Copies, If, Loop, Match, Op, Ranges, Reading
 from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.processes import NIL, After, Bundle, New, Par, Send, written
 from rhocalc.calculus.receipts import Bind, Receipt
@@ -171,8 +171,8 @@ class Printer:
                 return f"bundle{rights} {self._block(term.body)}", ATOM
             case Op():
                 return self._operation(term)
-            case Probe():
-                return self._probe(term), ATOM
+            case Reading():
+                return self._reading(term), ATOM
             case Loop(kind="list"):
                 ranges = self._ranges(term.ranges)
                 return f"[{self.term(term.body)} for {ranges}]", ATOM
@@ -240,14 +240,14 @@ class Printer:
             return ("-" + first, OPERAND) if op.name == "negate" else (f"not {first}", EXPRESSION)
         return f"{first} {op.name} {self.term(op.args[1], ATOM)}", EXPRESSION
 
-    def _probe(self, probe: Probe) -> str:
-        self.constants.add(probe.subject)
-        subject = f"{probe.subject}[{self.each(probe.args)}]" if probe.args else probe.subject
-        if probe.kind == "draw":
-            return f"{probe.subject}({self.each(probe.args)})"
-        if probe.kind in ("weight", "trace", "now"):
+    def _reading(self, reading: Reading) -> str:
+        self.constants.add(reading.subject)
+        subject = f"{reading.subject}[{self.each(reading.args)}]" if reading.args else reading.subject
+        if reading.kind == "draw":
+            return f"{reading.subject}({self.each(reading.args)})"
+        if reading.kind in ("weight", "trace", "now"):
             return subject
-        return f"{probe.kind}({subject if probe.subject else self.each(probe.args)})"
+        return f"{reading.kind}({subject if reading.subject else self.each(reading.args)})"
 
     def _ranges(self, ranges: Ranges) -> str:
         pairs = zip(ranges.variables, ranges.sources, strict=True)

@@ -128,7 +128,7 @@ class Private(Symbol):
 
 
 TRUE, FALSE = Constant("true"), Constant("false")
-STATE = Var("state")  # free in whatever reads the configuration; an env maps it to a reader of probes
+STATE = Var("state")  # free in whatever reads the configuration; an env maps it to a reader of readings
 UNFOLD = Var("unfold")  # free in a use of a recursive def that no receipt or `after` guards
 READY = Symbol("ready")  # free in whatever can be evaluated but has not been; an env maps it to a Budget
 RENAMING = Symbol("renaming")  # in an env that replaces private names, which closed lists may hold

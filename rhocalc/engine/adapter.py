@@ -13,7 +13,7 @@ lazy import numpy as np
 lazy from numpy.typing import NDArray
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe, probes
+from rhocalc.calculus.expressions import Reading, readings_in
 from rhocalc.calculus.terms import Term, truth
 from rhocalc.calculus.values import as_float, number
 from rhocalc.engine.interface import Address, Engine, Entries, Family, Inspection, Reactant, Shape
@@ -65,19 +65,19 @@ class NetworkEngine:
         self.output = net.output
 
     def follows(self, term: Term) -> bool:
-        return all(probe in self.net.probes or probe.kind == "now" for probe in probes(term))
+        return all(reading in self.net.followed or reading.kind == "now" for reading in readings_in(term))
 
     @property
     def size(self) -> int:
         return 50 * len(self.machine.value) + len(self.machine.timer) + len(self.machine.operand)
 
-    def copy(self, following: Iterable[Probe] = ()) -> NetworkEngine:
+    def copy(self, following: Iterable[Reading] = ()) -> NetworkEngine:
         self.net.borrowed = True  # whichever of the two grows first takes tables of its own
         twin = self.net.borrow()
-        for probe in following:
+        for reading in following:
             twin.own()
-            watch(twin, probe)
-            twin.probes = (*twin.probes, probe)
+            watch(twin, reading)
+            twin.followed = (*twin.followed, reading)
         return NetworkEngine(twin)
 
     def configuration(self) -> Configuration:
@@ -91,14 +91,14 @@ class NetworkEngine:
     def counts(self) -> dict[Term, int]:
         return self.net.counts()
 
-    def read(self, probe: Probe) -> Term | None:
+    def read(self, reading: Reading) -> Term | None:
         net, value = self.net, self.machine.value
-        if probe.kind in ("weight", "trace"):
-            return self._level((probe.subject, *probe.args))
-        if probe.kind in ("holds", "count", "fired") and probe in net.watched:
-            return (truth if probe.kind == "holds" else int)(value[net.watched[probe]])
-        if probe.kind == "fired" and not probe.args:
-            position = net.routine.positions.get(probe.subject)
+        if reading.kind in ("weight", "trace"):
+            return self._level((reading.subject, *reading.args))
+        if reading.kind in ("holds", "count", "fired") and reading in net.watched:
+            return (truth if reading.kind == "holds" else int)(value[net.watched[reading]])
+        if reading.kind == "fired" and not reading.args:
+            position = net.routine.positions.get(reading.subject)
             return 0 if position is None else int(value[FIRST_KEY + position])
         return None
 

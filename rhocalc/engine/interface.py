@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Protocol, Self, runtime_checkable
 lazy import numpy as np
 lazy from numpy.typing import NDArray
 
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.printing import brief, indexed
 from rhocalc.calculus.processes import Send, parallel
 from rhocalc.calculus.receipts import Arm, Receipt
@@ -118,7 +118,7 @@ class Engine(Protocol):
     def size(self) -> int:
         """About how many machine words a copy takes."""
 
-    def copy(self, following: Iterable[Probe] = ()) -> Self:
+    def copy(self, following: Iterable[Reading] = ()) -> Self:
         """An independent engine that takes the same path. Its kernel follows these weights too."""
 
     def configuration(self) -> Configuration: ...
@@ -129,10 +129,10 @@ class Engine(Protocol):
     def counts(self) -> dict[Term, int]:
         """The species that are present, in an order that follows from the path alone."""
 
-    def read(self, probe: Probe) -> Term | None:
+    def read(self, reading: Reading) -> Term | None:
         """The exact value of a weight, a trace or a key's whole `fired`.
 
-        For any other probe, it is the value if the engine has it at hand, and otherwise None.
+        For any other reading, it is the value if the engine has it at hand, and otherwise None.
         """
 
     def entries(self) -> Iterable[tuple[Address, Term]]:

@@ -4,7 +4,7 @@ lazy import numpy as np
 lazy from numpy.typing import NDArray
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe, probes
+from rhocalc.calculus.expressions import Reading, readings_in
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.processes import New, Send, parts
 from rhocalc.calculus.terms import STATE, Term, evaluate, truth
@@ -17,7 +17,7 @@ from rhocalc.logic import whole_term
 
 def value_of(engine: Engine, term: Term) -> Term:
     with limits.nesting():
-        return evaluate(term, {STATE: lambda probe: reading(engine, probe)})
+        return evaluate(term, {STATE: lambda reading: read_value(engine, reading)})
 
 
 def satisfies(engine: Engine, condition: Term) -> bool:
@@ -30,15 +30,15 @@ def satisfies(engine: Engine, condition: Term) -> bool:
 
 def require_counted(engine: Engine, term: Term) -> None:
     """Refuse an expression that asks how often part of a key has fired, when nothing has kept count."""
-    for probe in probes(term):
-        if probe.kind == "fired":
-            reading(engine, probe)
+    for reading in readings_in(term):
+        if reading.kind == "fired":
+            read_value(engine, reading)
 
 
 def level(engine: Engine, address: Address) -> Term:
     """The value of a weight or a trace."""
     is_trace = engine.theory.tables[address[0]].is_trace
-    return engine.read(Probe("trace" if is_trace else "weight", address[0], address[1:]))
+    return engine.read(Reading("trace" if is_trace else "weight", address[0], address[1:]))
 
 
 def levels(engine: Engine, entries: Entries) -> NDArray[np.float64]:
@@ -47,38 +47,38 @@ def levels(engine: Engine, entries: Entries) -> NDArray[np.float64]:
     return np.array([level(engine, address) for address in entries], float)
 
 
-def reading(engine: Engine, probe: Probe) -> Term:
-    if (known := engine.read(probe)) is not None:
+def read_value(engine: Engine, reading: Reading) -> Term:
+    if (known := engine.read(reading)) is not None:
         return known
-    match probe.kind:
+    match reading.kind:
         case "now":
             return number(engine.machine.time)
         case "propensity":
-            under = (one for one in engine.families(False) if one.key.comes_under(probe, one.indices))
+            under = (one for one in engine.families(False) if one.key.comes_under(reading, one.indices))
             return number(float(sum(family.propensity for family in under)))
         case "holds":
-            return truth(whole_term.satisfies(engine.counts(), probe.args[0]))
+            return truth(whole_term.satisfies(engine.counts(), reading.args[0]))
         case "fired":
-            if engine.read(Probe("fired", probe.subject, ())):
-                advice = f"observe it in the model, or watch it before {probe.subject} first fires"
-                raise RhoError("model", f"{brief(probe)} has not been counted; {advice}")
+            if engine.read(Reading("fired", reading.subject, ())):
+                advice = f"observe it in the model, or watch it before {reading.subject} first fires"
+                raise RhoError("model", f"{brief(reading)} has not been counted; {advice}")
             return 0
     counts = engine.counts()
-    found = {species: _messages(inside(species), probe) for species in counts}
+    found = {species: _messages(inside(species), reading) for species in counts}
     total = sum(n * counts[species] for species, messages in found.items() for _, n in messages)
-    if probe.kind == "count":
+    if reading.kind == "count":
         return total
     limits.within(total, limits.LIST_LENGTH, "payloads")
     payloads: list[Term] = []
     for species, messages in found.items():
         for copy in range(counts[species] if messages else 0):
             if copy and type(species) is New:  # each copy has private names of its own
-                messages = _messages(parts(species.opened()[1]), probe)
+                messages = _messages(parts(species.opened()[1]), reading)
             payloads += [message.values[0] for message, n in messages if message.values for _ in range(n)]
     return tuple(sorted(payloads, key=ascending))
 
 
-def _messages(counts: dict[Term, int], probe: Probe) -> list[tuple[Send, int]]:
+def _messages(counts: dict[Term, int], reading: Reading) -> list[tuple[Send, int]]:
     return [
-        (part, n) for part, n in counts.items() if type(part) is Send and probe.args[0].holds(part.channel)
+        (part, n) for part, n in counts.items() if type(part) is Send and reading.args[0].holds(part.channel)
     ]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rhocalc.calculus.expressions import Probe, probes
+from rhocalc.calculus.expressions import Reading, readings_in
 from rhocalc.calculus.terms import Term
 from rhocalc.engine.codegen.routine import Routine
 from rhocalc.engine.network.network import Configuration, Network
@@ -39,11 +39,11 @@ def shortest_path(
 
     The condition is tested on whole columns, each time that the search has grown by half.
     """
-    reads = tuple(probes(condition))
+    reads = tuple(readings_in(condition))
     search = _search_from(theory, start, reads, max_states)
     found, tree = search.configurations, _Tree()
-    needs_chain = any(probe != DEADLOCK and _is_modal(probe) for probe in reads)
-    needs_edges = needs_chain or any(probe == DEADLOCK or probe.kind == "propensity" for probe in reads)
+    needs_chain = any(reading != DEADLOCK and _is_modal(reading) for reading in reads)
+    needs_edges = needs_chain or any(reading == DEADLOCK or reading.kind == "propensity" for reading in reads)
     tested, hit, failure = 0, None, None
     while True:
         testable = len(tree.can_fire) if needs_edges else tree.size
@@ -66,7 +66,7 @@ def shortest_path(
                 (progress or silent)(f"searching: {len(found):,} states", len(tree.can_fire) / len(found))
         except RhoError as error:  # it matters only if no earlier configuration will do
             failure = error
-    timed = bool(start.timers or search.work.started_timer) or any(probe.kind == "now" for probe in reads)
+    timed = bool(start.timers or search.work.started_timer) or any(reading.kind == "now" for reading in reads)
     timed |= any(table.is_trace for table in theory.tables.values())
     timed |= any(moves(key.price) for key in theory.all_keys)
     if hit is not None:
@@ -77,17 +77,17 @@ def shortest_path(
     return ShortestPath(None, len(found), tree.depth_within(tested, complete=not failure), not failure, timed)
 
 
-def _search_from(theory: Theory, start: Configuration, reads: tuple[Probe, ...], max_states: int) -> Search:
+def _search_from(theory: Theory, start: Configuration, reads: tuple[Reading, ...], max_states: int) -> Search:
     keys = theory.all_keys
     require_no_draws((tuple([key.update for key in keys]), tuple([term for term, _ in start.species])))
-    stored = [probe for probe in reads if probe.kind in ("weight", "trace", "fired")]
+    stored = [reading for reading in reads if reading.kind in ("weight", "trace", "fired")]
     net = Network.watching(Routine(theory), stored, writes_out=True).restored(start._replace(timers=[]))
     net.settle()
-    return Search(net, max_states, [net.watched[probe] for probe in stored if probe.kind == "fired"])
+    return Search(net, max_states, [net.watched[reading] for reading in stored if reading.kind == "fired"])
 
 
-def _is_modal(probe: Probe) -> bool:
-    return probe.kind == "holds" and any(type(part) is Modal for part in probe.args[0].walk())
+def _is_modal(reading: Reading) -> bool:
+    return reading.kind == "holds" and any(type(part) is Modal for part in reading.args[0].walk())
 
 
 class _Tree:

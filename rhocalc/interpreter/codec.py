@@ -4,13 +4,12 @@ from array import array
 from contextlib import suppress
 from fractions import Fraction
 
-from rhocalc import limits
 from rhocalc.calculus import terms
 from rhocalc.calculus.collections import Map
 from rhocalc.calculus.processes import After, Bundle, New, Par, Send, parallel, written
 from rhocalc.calculus.receipts import Receipt
 from rhocalc.calculus.recursion import Call
-from rhocalc.calculus.terms import Compound, Name, Pattern, Term, evaluate, is_closed, minted, subterms
+from rhocalc.calculus.terms import Compound, Name, Pattern, Term, is_closed, minted, subterms
 from rhocalc.calculus.values import Tuple
 from rhocalc.errors import RhoError
 from rhocalc.interpreter.bytecode.expressions import substituted

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from typing import Self
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe, probes
+from rhocalc.calculus.expressions import Reading, readings_in
 from rhocalc.calculus.terms import Term, is_dynamic, takes_draws
 from rhocalc.calculus.values import as_float, number
 from rhocalc.engine.codegen.routine import Routine
@@ -74,8 +74,8 @@ class Interpreter(Runtime):
         return self
 
     def _follow_entries(self) -> None:
-        for probe in probes(self.observed):
-            self.follow(probe)
+        for reading in readings_in(self.observed):
+            self.follow(reading)
 
     def _work_ahead(self) -> None:
         """Write effects down ahead of need, so that a finite network never has to evaluate a body again."""
@@ -88,7 +88,7 @@ class Interpreter(Runtime):
 
     def restored(self, saved: Configuration, observed: Iterable[Term] = ()) -> Self:
         """A fresh interpreter of the same model in that configuration, which can observe these terms too."""
-        followed = [probe for probe in self.watched if probe.kind in ("weight", "trace")]
+        followed = [reading for reading in self.watched if reading.kind in ("weight", "trace")]
         is_large = len(saved.species) > limits.SMALL_TERM
         twin = type(self)(
             self.routine, dict.fromkeys((*self.observed, *followed, *observed)), self.first, is_large
@@ -184,17 +184,17 @@ class Interpreter(Runtime):
         return self
 
     def follows(self, term: Term) -> bool:
-        known = (p.kind == "now" or (p in self.watched and p.kind != "payloads") for p in probes(term))
+        known = (p.kind == "now" or (p in self.watched and p.kind != "payloads") for p in readings_in(term))
         return term in self.observed or all(known)
 
     @property
     def size(self) -> int:
         return self.state.heap_size + self.state.records_size + 20 * self.machine.reactions + 500
 
-    def copy(self, following: Iterable[Probe] = ()) -> Self:
+    def copy(self, following: Iterable[Reading] = ()) -> Self:
         twin = self.borrow()
-        for probe in following:
-            twin.follow(probe)
+        for reading in following:
+            twin.follow(reading)
         return twin
 
     def configuration(self) -> Configuration:
@@ -207,19 +207,19 @@ class Interpreter(Runtime):
             found[self.codec.decode(word)] += count
         return found
 
-    def read(self, probe: Probe) -> Term | None:
-        if probe.kind in ("weight", "trace"):
-            engine = self if self._has_entry((probe.subject, *probe.args)) else self.borrow()
-            cell, m = engine.cell_of((probe.subject, *probe.args)), engine.machine
+    def read(self, reading: Reading) -> Term | None:
+        if reading.kind in ("weight", "trace"):
+            engine = self if self._has_entry((reading.subject, *reading.args)) else self.borrow()
+            cell, m = engine.cell_of((reading.subject, *reading.args)), engine.machine
             return (
                 number(decayed(m, cell))
-                if probe.kind == "trace"
+                if reading.kind == "trace"
                 else exact_level(m.value[cell], m.lattice[cell])
             )
-        if probe.kind in ("count", "fired") and (cell := self.codec.compiler.cells.get(probe, 0)):
+        if reading.kind in ("count", "fired") and (cell := self.codec.compiler.cells.get(reading, 0)):
             return int(self.machine.value[cell])
-        if probe.kind == "fired" and not probe.args:
-            position = self.routine.positions.get(probe.subject)
+        if reading.kind == "fired" and not reading.args:
+            position = self.routine.positions.get(reading.subject)
             return 0 if position is None else int(self.machine.value[FIRST_KEY + position])
         return None
 

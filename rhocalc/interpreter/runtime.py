@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any, Self
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Let, Probe
+from rhocalc.calculus.expressions import Let, Reading
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.receipts import Arm, Receipt
 from rhocalc.calculus.terms import Term, subterms
@@ -62,9 +62,9 @@ class Runtime:
         make_room(m)
         m.interpreter = ENTRY_POINT.address(is_large)
         self.serve(requests.RUN, s.setup_routine)
-        self.watched: dict[Probe, int] = {}  # the column of samples that follows each probe
+        self.watched: dict[Reading, int] = {}  # the column of samples that follows each reading
         self.computed = {term: self._column(cell) for term, cell in compiler.computed.items()}
-        self.watched |= {probe: self._column(cell) for probe, cell in compiler.cells.items()}
+        self.watched |= {reading: self._column(cell) for reading, cell in compiler.cells.items()}
 
     def _compile(self, compiler: TheoryCompiler) -> None:
         s, theory = self.state, self.theory
@@ -145,13 +145,15 @@ class Runtime:
         s.stack_size -= 1
         return int(s.stack[s.stack_size]) >> 1
 
-    def follow(self, probe: Probe) -> None:
+    def follow(self, reading: Reading) -> None:
         """Have samples record a weight or a trace."""
-        if probe.kind in ("weight", "trace") and probe not in self.watched:
-            with placed(probe.place):
-                cell = self.cell_of((probe.subject, *probe.args))
-            columns = [self._column(cell + n) for n in range(RECORDED_CELLS if probe.kind == "trace" else 1)]
-            self.watched[probe] = columns[0]
+        if reading.kind in ("weight", "trace") and reading not in self.watched:
+            with placed(reading.place):
+                cell = self.cell_of((reading.subject, *reading.args))
+            columns = [
+                self._column(cell + n) for n in range(RECORDED_CELLS if reading.kind == "trace" else 1)
+            ]
+            self.watched[reading] = columns[0]
 
     def _column(self, cell: int) -> int:
         self.machine.column.append(cell)
@@ -207,4 +209,4 @@ def _updates(theory: Any) -> list[Term]:
 
 
 def _reads_or_draws(part: Term) -> bool:
-    return type(part) is Receipt and any(type(inner) is Probe for inner in subterms(part.arms))
+    return type(part) is Receipt and any(type(inner) is Reading for inner in subterms(part.arms))

@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Iterator
 
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.terms import Term
 from rhocalc.engine.interface import Address
 from rhocalc.engine.kernels import timers
@@ -68,9 +68,11 @@ def arriving(runtime: Runtime, index: int) -> Term | Intervention:
     return runtime.theory.interventions[((heap.item(s, node, 3) >> 1) - timers.FIRST_AT) // timers.AT_SPACING]
 
 
-def _counters(runtime: Runtime) -> dict[Probe | str, int]:
+def _counters(runtime: Runtime) -> dict[Reading | str, int]:
     cells = runtime.codec.compiler.cells
-    narrowed: dict[Probe | str, int] = {p: cell for p, cell in cells.items() if p.kind == "fired" and p.args}
+    narrowed: dict[Reading | str, int] = {
+        p: cell for p, cell in cells.items() if p.kind == "fired" and p.args
+    }
     return narrowed | {key.name: FIRST_KEY + n for n, key in enumerate(runtime.theory.all_keys)}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from rhocalc.calculus.expressions import Op, Probe, probes
+from rhocalc.calculus.expressions import Op, Reading, readings_in
 from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.terms import STATE, Term, evaluate
 from rhocalc.calculus.values import as_float, number
@@ -35,18 +35,18 @@ def phases(space: StateSpace, claims: list[Claim], claim: Array, sources: Array)
 
 def _over(space: StateSpace, amplitude: Term, states: Array) -> Array | complex:
     """Only in these states, since an amplitude need not be defined where its key has no redex."""
-    read = list(dict.fromkeys(probes(amplitude)))
+    read = list(dict.fromkeys(readings_in(amplitude)))
     if not read:
         return _phase(space, amplitude, {})
-    rows, which = distinct_rows(np.column_stack([values(space, probe)[states] for probe in read]))
+    rows, which = distinct_rows(np.column_stack([values(space, reading)[states] for reading in read]))
     found = [_phase(space, amplitude, dict(zip(read, row, strict=True))) for row in rows.tolist()]
     return np.asarray(np.array(found)[which])
 
 
-def _phase(space: StateSpace, amplitude: Term, levels: Mapping[Probe, float]) -> complex:
-    def exact(probe: Probe) -> Term:
-        cell = space.net.entries.get((probe.subject, *probe.args)) if probe.kind == "weight" else None
-        return number(levels[probe]) if cell is None else space.net.exact(cell, levels[probe])
+def _phase(space: StateSpace, amplitude: Term, levels: Mapping[Reading, float]) -> complex:
+    def exact(reading: Reading) -> Term:
+        cell = space.net.entries.get((reading.subject, *reading.args)) if reading.kind == "weight" else None
+        return number(levels[reading]) if cell is None else space.net.exact(cell, levels[reading])
 
     z = evaluate(amplitude, {STATE: exact})
     parts = [as_float(evaluate(Op(part, (z,))), "an amplitude") for part in ("re", "im")]

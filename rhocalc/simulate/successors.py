@@ -7,7 +7,7 @@ from typing import NamedTuple
 from attrs import evolve
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.processes import After, parallel
 from rhocalc.calculus.terms import Term, subterms
 from rhocalc.calculus.values import number
@@ -32,7 +32,7 @@ def firings(theory: Theory, term: Term) -> Iterator[Firing]:
     """The steps at time 0, with every weight at its initial value. Alike redexes come as one."""
     initial = [table.value for table in theory.tables.values()]
     for part in subterms((term, *initial)):
-        if type(part) is Probe and part.kind == "draw":
+        if type(part) is Reading and part.kind == "draw":
             raise RhoError("not-finite", "a random draw has too many outcomes to list them", part.place)
     with limits.nesting():
         start = adapt(Network.start(evolve(theory, interventions=()), term, writes_out=True))

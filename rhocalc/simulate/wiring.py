@@ -11,7 +11,7 @@ import networkx as nx
 from attrs import Factory, define
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.printing import channel_text
 from rhocalc.calculus.processes import NIL, Send
 from rhocalc.calculus.receipts import Arm, Bind, Receipt
@@ -21,7 +21,7 @@ from rhocalc.engine.adapter import look_ahead, network_engine
 from rhocalc.engine.interface import Address, Engine
 from rhocalc.engine.network.redexes import bindings
 from rhocalc.engine.network.species import inside
-from rhocalc.engine.readings import level, reading
+from rhocalc.engine.readings import level, read_value
 from rhocalc.errors import RhoError
 from rhocalc.files import FilePath
 from rhocalc.logic.formulae import Equal
@@ -65,12 +65,12 @@ class _State:
         """A key's rate at some indices, and the weights that it reads."""
         read: dict[Address, None] = {}
 
-        def value(probe: Probe) -> Term:
-            if probe.kind == "count" and type(probe.args[0]) is Equal:
-                return sum(count for _, count in self._messages.get(probe.args[0].value, ()))
-            if probe.kind == "weight":
-                read[probe.subject, *probe.args] = None
-            return reading(self.engine, probe)
+        def value(reading: Reading) -> Term:
+            if reading.kind == "count" and type(reading.args[0]) is Equal:
+                return sum(count for _, count in self._messages.get(reading.args[0].value, ()))
+            if reading.kind == "weight":
+                read[reading.subject, *reading.args] = None
+            return read_value(self.engine, reading)
 
         price = evaluate(key.price, {**key.env(indices), STATE: value})
         self.entries.update(read)

@@ -17,7 +17,7 @@ from rhocalc.calculus.terms import READY, TRUE, Name, NotSmall, Term, TrialBudge
 from rhocalc.errors import Place, RhoError, Source, placed, suggestion
 from rhocalc.syntax import imports
 from rhocalc.syntax.elaboration import declarations, definitions, statements, terms
-from rhocalc.syntax.elaboration.scope import OBSERVABLE, PROCESS, Declared, Lazy, Reading, Scope
+from rhocalc.syntax.elaboration.scope import OBSERVABLE, PROCESS, Access, Declared, Lazy, Scope
 from rhocalc.syntax.parser import FILES, Syntax, deepest, parse
 from rhocalc.syntax.python_values import from_python
 from rhocalc.theory.keys import Key
@@ -80,9 +80,9 @@ class Program(NamedTuple):
         """The same source, with further params overridden."""
         return elaborate(self.sources[-1], self.scope.folder, {**self.overrides, **params}, self.files)
 
-    def read(self, text: str, reading: Reading = OBSERVABLE, name: str = "<input>") -> Term:
+    def read(self, text: str, access: Access = OBSERVABLE, name: str = "<input>") -> Term:
         """An expression or a process over this program's declarations."""
-        scope = evolve(self.scope, source=Source(name, text), reading=reading)
+        scope = evolve(self.scope, source=Source(name, text), access=access)
         tree = parse(scope.source, "phrase")
         with _nesting([(scope.source, tree)]):
             return evaluate(scope.term(tree))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from attrs import frozen
 
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.terms import TRUE, Env, Term, Var, evaluate
 from rhocalc.errors import Place, RhoError
 from rhocalc.logic.formulae import Formula, match_all
@@ -13,7 +13,7 @@ from rhocalc.logic.spatial import Redex
 
 
 class Assign(NamedTuple):
-    target: Probe
+    target: Reading
     value: Term
 
 
@@ -93,9 +93,11 @@ class Key:
                 raise
             return False
 
-    def comes_under(self, probe: Probe, indices: tuple[Term, ...]) -> bool:
+    def comes_under(self, reading: Reading, indices: tuple[Term, ...]) -> bool:
         """Whether a `fired` or a `propensity` takes in this key at these indices."""
-        return self.name == probe.subject and (not probe.args or bool(match_all(probe.args, indices, {})))
+        return self.name == reading.subject and (
+            not reading.args or bool(match_all(reading.args, indices, {}))
+        )
 
     def env(self, values: tuple[Term, ...]) -> Env:
         return dict(zip(self.indices, values))  # noqa: B905 - naming `strict` doubles the time

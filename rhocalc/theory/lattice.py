@@ -7,7 +7,7 @@ whole d. Those multiples are its *lattice*. Kernels hold it as a float, and roun
 import math
 from collections.abc import Iterable
 
-from rhocalc.calculus.expressions import If, Loop, Op, Probe
+from rhocalc.calculus.expressions import If, Loop, Op, Reading
 from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.terms import Env, Term, Var, is_dynamic, takes_draws
 from rhocalc.expressions.floats import TOLERANCE
@@ -21,7 +21,7 @@ def locals_of(key: Key) -> Env:
     return {step.variable: step.value for step in statements(key.update) if isinstance(step, Local)}
 
 
-def lattice_constants(value: Term, target: Probe, definitions: Env) -> list[Term] | None:
+def lattice_constants(value: Term, target: Reading, definitions: Env) -> list[Term] | None:
     """The constants that a write adds, assigns or clamps to. None if it does anything else."""
     if not is_dynamic(value):
         return [value]
@@ -56,7 +56,7 @@ def is_rational(term: Term, inexact: set[str], definitions: Env) -> bool:
     """Whether the true value is a rational that floats only approximate, so that near ties are ties."""
     if not is_dynamic(term):
         return True
-    if type(term) is Probe:
+    if type(term) is Reading:
         if term.kind == "draw":
             return term.subject == "bernoulli"
         return term.kind not in ("trace", "now") and not (term.kind == "weight" and term.subject in inexact)
@@ -83,7 +83,7 @@ def slack_of(op: Op, inexact: set[str], definitions: Env) -> tuple[float, ...]:
 
 def _is_whole(term: Term) -> bool:
     """Whether it is surely a whole number, or a list of them, which floats hold without rounding."""
-    if type(term) is Probe:
+    if type(term) is Reading:
         return term.kind in ("count", "fired")
     if type(term) is Loop:
         return _is_whole(term.body)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import NamedTuple
 
-from rhocalc.calculus.expressions import If, Loop, Op, Probe, Ranges, probes
+from rhocalc.calculus.expressions import If, Loop, Op, Ranges, Reading, readings_in
 from rhocalc.calculus.terms import STATE, TRUE, Term, Var, is_dynamic
 from rhocalc.logic.formulae import Equal, Formula, Items
 from rhocalc.theory.keys import Key
@@ -20,7 +20,7 @@ def is_op(term: Term, *names: str) -> bool:
 
 def moves(term: Term) -> bool:
     """Whether its value changes between events."""
-    return any(probe.kind in ("trace", "now") for probe in probes(term))
+    return any(reading.kind in ("trace", "now") for reading in readings_in(term))
 
 
 def is_definite(channel: Formula) -> bool:
@@ -40,7 +40,7 @@ def is_monomial(term: Term) -> bool:
     """Whether it is a constant times some weights and counts, once the indices are known."""
     if not is_dynamic(term):
         return True
-    if type(term) is Probe:
+    if type(term) is Reading:
         return term.kind in ("weight", "count")
     if type(term) is If:
         return not is_dynamic(term.condition) and is_monomial(term.then) and is_monomial(term.otherwise)

@@ -30,7 +30,10 @@ def capped():
         ("for (@n <= a) { a!(n * n) } | a!(3)", "too many bits"),
         ("for (@n <= a) { a!([n]) } | a!(1)", "too many lists within lists"),
         ("for (_ <= a) { 10^13 of a!() } | a!()", "takes a count past the limit"),
-        ("10^8 of new x in { a!(*x) } | for (x <= a) { x!(1) | a!([*x]) }", "messages and receipts from one step"),
+        (
+            "10^8 of new x in { a!(*x) } | for (x <= a) { x!(1) | a!([*x]) }",
+            "messages and receipts from one step",
+        ),
         (
             "default { rate 1; each i in range(10^5) { each j in range(i, i + 5000) { w[j] := 1; } } }"
             "for (_ <= a) { Nil } | a!()",

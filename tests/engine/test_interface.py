@@ -28,12 +28,11 @@ class Handles(Sequence):
         return {"handle": self.handle}
 
     def __iter__(self):
-        assert self.length == 1
-        yield self[0]
+        raise AssertionError("a vast family was listed")
 
 
 class Minimal:
-    family_size = 1
+    vast = 0  # if set, every family claims to have this many redexes
 
     def __init__(self, net):
         self._inner = adapt(net)
@@ -46,12 +45,13 @@ class Minimal:
     def copy(self, following=()):
         return Minimal(self._inner.copy(following).net)
 
-    def read(self, probe):
-        return None if probe.kind in ("count", "holds", "propensity") else self._inner.read(probe)
+    def read(self, reading):
+        return None if reading.kind in ("count", "holds", "propensity") else self._inner.read(reading)
 
     def families(self, blocked):
         for family in self._inner.families(blocked):
-            yield family._replace(redexes=Handles(family.redexes[0], self.family_size))
+            few = [{"handle": handle} for handle in family.redexes]
+            yield family._replace(redexes=Handles(family.redexes[0], self.vast) if self.vast else few)
 
     def inspect(self, redex):
         return self._inner.inspect(redex["handle"])
@@ -93,7 +93,7 @@ def test_the_shortcuts_change_no_answer(name, monkeypatch, tmp_path):
 
 def test_a_vast_family_is_paged_and_fired_without_being_listed(monkeypatch):
     use_minimal(monkeypatch)
-    monkeypatch.setattr(Minimal, "family_size", 10**12)
+    monkeypatch.setattr(Minimal, "vast", 10**12)
     stepper = rhocalc.parse(PAIR).start(1)
     stepper.step()
     listed = stepper.redexes("syn[1, _]", page=10**9)

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from rhocalc.calculus.expressions import If, Loop, Op, Probe, Ranges
+from rhocalc.calculus.expressions import If, Loop, Op, Ranges, Reading
 from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.terms import FALSE, STATE, TRUE, Var, evaluate
 from rhocalc.calculus.values import Undefined, as_float, number
@@ -22,8 +22,8 @@ from rhocalc.expressions.row import TRUTH
 
 ROWS = [row for row in OPERATORS.values() if row.machine and not row.draws]
 LEVELS = [number(Fraction(tenths, 10)) for tenths in (-30, -25, -10, -3, 0, 1, 2, 3, 5, 10, 15, 20, 30, 70)]
-WEIGHTS = [Probe("weight", name, ()) for name in "xyz"]
-NOW = Probe("now", "now", ())
+WEIGHTS = [Reading("weight", name, ()) for name in "xyz"]
+NOW = Reading("now", "now", ())
 
 
 def exactly(term, levels):

@@ -4,7 +4,7 @@ from fractions import Fraction
 import pytest
 from scipy import stats
 
-from rhocalc.calculus.expressions import If, Let, Op, Probe, drawn
+from rhocalc.calculus.expressions import If, Let, Op, Reading, drawn
 from rhocalc.calculus.terms import STATE, evaluate
 from rhocalc.calculus.values import Undefined
 from rhocalc.native.random import seed
@@ -18,7 +18,7 @@ def generator():
 
 
 def sample(term, generator, size):
-    return [evaluate(term, {STATE: lambda probe: drawn(probe, generator)}) for _ in range(size)]
+    return [evaluate(term, {STATE: lambda reading: drawn(reading, generator)}) for _ in range(size)]
 
 
 @pytest.mark.parametrize(
@@ -33,12 +33,12 @@ def sample(term, generator, size):
     ],
 )
 def test_a_draw_has_its_law(name, args, law, generator):
-    values = [float(value) for value in sample(Probe("draw", name, args), generator, 4000)]
+    values = [float(value) for value in sample(Reading("draw", name, args), generator, 4000)]
     assert stats.kstest(values, law.cdf).pvalue > 0.001
 
 
 def test_bernoulli_is_a_number_and_a_condition(generator):
-    coin = Probe("draw", "bernoulli", (Fraction(1, 4),))
+    coin = Reading("draw", "bernoulli", (Fraction(1, 4),))
     assert sum(sample(coin, generator, 2000)) == pytest.approx(500, abs=70)
     assert sum(sample(If(coin, 1, 0), generator, 2000)) == pytest.approx(500, abs=70)
     assert sum(sample(If(Op("not", (coin,)), 1, 0), generator, 2000)) == pytest.approx(1500, abs=70)
@@ -50,10 +50,10 @@ def test_bernoulli_is_a_number_and_a_condition(generator):
 )
 def test_bad_parameters_are_undefined(name, args, generator):
     with pytest.raises(Undefined, match=f"{name} is undefined"):
-        drawn(Probe("draw", name, args), generator)
+        drawn(Reading("draw", name, args), generator)
 
 
 def test_a_macro_draws_afresh_at_each_use(generator):
-    fresh = Let((), (), Probe("draw", "uniform", (0, 1)))
+    fresh = Let((), (), Reading("draw", "uniform", (0, 1)))
     ((first, second),) = sample(Op("list", (fresh, fresh)), generator, 1)
     assert first != second

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rhocalc.calculus.expressions import probes
+from rhocalc.calculus.expressions import readings_in
 from rhocalc.calculus.processes import parts, reach
 from rhocalc.calculus.terms import STATE
 from rhocalc.errors import RhoError, Source
@@ -25,7 +25,11 @@ def test_an_instant_key_has_its_expression_as_price(price, value):
 
 def test_a_rate_reads_traces_the_clock_and_a_namespace():
     key = read("trace v decay 1; default { rate (v + now) * count(@[_, 1]); }").theory.default
-    assert [probe.kind for probe in probes(key.price)] == ["trace", "now", "count"] and not key.is_instant
+    assert [reading.kind for reading in readings_in(key.price)] == [
+        "trace",
+        "now",
+        "count",
+    ] and not key.is_instant
 
 
 def test_remove_and_add_keep_their_order():

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter, WordCompleter
 from prompt_toolkit.document import Document
 
-from rhocalc.calculus.expressions import BUILTINS
+from rhocalc.calculus.expressions import FUNCTION_NAMES
 from rhocalc.cli.prompt.commands import COMMANDS
 from rhocalc.syntax.elaboration.readings import FUNCTIONS
 from rhocalc.syntax.program import Program
@@ -16,7 +16,7 @@ class Completions(Completer):
         declared = sorted({*program.scope.globals, *program.scope.observables})
         files = PathCompleter(expanduser=True)
         self._commands = WordCompleter(list(COMMANDS), meta_dict={n: c.usage for n, c in COMMANDS.items()})
-        self._names = WordCompleter([*declared, *FUNCTIONS, "now", *BUILTINS])
+        self._names = WordCompleter([*declared, *FUNCTIONS, "now", *FUNCTION_NAMES])
         self._arguments: dict[str, Completer] = {
             "help": self._commands,
             "show": WordCompleter(["term", "weights"]),

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable, Iterator
 from functools import reduce
 
-from rhocalc.calculus.expressions import Case, If, Let, Loop, Match, Op, Probe, suspended
+from rhocalc.calculus.expressions import Case, If, Let, Loop, Match, Op, Reading, suspended
 from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.terms import READY, STATE, TRUE, Budget, Env, Term, Var, is_dynamic, takes_draws
 from rhocalc.engine.codegen.lowering import Writer, prepared, refusal
@@ -37,7 +37,7 @@ class Points:
         match term:
             case Var():
                 return self.locals[term]
-            case Probe():
+            case Reading():
                 return self.reading(term)
             case If():
                 return self.choice(term)
@@ -71,15 +71,15 @@ class Points:
         assert row.machine
         return self.writer.call(row.machine, *args, *slack)
 
-    def reading(self, probe: Probe) -> str:
+    def reading(self, reading: Reading) -> str:
         writer = self.writer
-        if probe.kind == "now":
+        if reading.kind == "now":
             return "m.time"
-        if probe.kind == "draw":
-            args = ["m.random", *map(self.number, probe.args)]
-            return writer.temporary(self.apply(OPERATORS[probe.subject], args))
-        cell = writer.operand("cell", probe)
-        return writer.call(decayed, "m", cell) if probe.kind == "trace" else f"v[{cell}]"
+        if reading.kind == "draw":
+            args = ["m.random", *map(self.number, reading.args)]
+            return writer.temporary(self.apply(OPERATORS[reading.subject], args))
+        cell = writer.operand("cell", reading)
+        return writer.call(decayed, "m", cell) if reading.kind == "trace" else f"v[{cell}]"
 
     def branches(self, condition: Term, if_undefined: str) -> Iterator[bool]:
         """Yields True inside the code for a true condition, then False inside that for a false one."""
@@ -246,10 +246,10 @@ class Bounds(Points):
         upper = writer.call(row.machine, *(f"{pair}[{int(sign > 0)}]" for pair, sign in pairs), *slack)
         return writer.call(intervals.between, lower, upper)
 
-    def reading(self, probe: Probe) -> str:
-        if probe.kind == "now":
+    def reading(self, reading: Reading) -> str:
+        if reading.kind == "now":
             return self.writer.call(time_range, "m")
-        return self.writer.call(trace_range, "m", self.writer.operand("cell", probe))
+        return self.writer.call(trace_range, "m", self.writer.operand("cell", reading))
 
     def choice(self, term: If) -> str:
         writer, truth = self.writer, self.writer.temporary(self.number(term.condition))

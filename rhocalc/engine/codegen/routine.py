@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rhocalc.calculus.expressions import probes
+from rhocalc.calculus.expressions import readings_in
 from rhocalc.calculus.terms import Term, is_dynamic, takes_draws
 from rhocalc.calculus.values import REALS
 from rhocalc.engine.codegen.lowering import Block, Kernels, Writer, prepared
@@ -62,8 +62,8 @@ class Routine:
         self._kernels: Kernels = {}
         self._entries: dict[tuple[str, ...], int] = {}  # by the source of each, and then that of its bounds
         self.plans = {key: self._plan(key, position) for position, key in enumerate(blocks)}
-        read = [probe for key in blocks for probe in probes((key.price, key.update))]
-        counted = [probe.args[0] for probe in read if probe.kind == "count"]
+        read = [reading for key in blocks for reading in readings_in((key.price, key.update))]
+        counted = [reading.args[0] for reading in read if reading.kind == "count"]
         self.counted = ChannelIndex((channel, True) for channel in counted if is_definite(channel))
         self.drawn = {  # for each table whose entries start at a random value, the code that draws one
             name: self._computed(table.value)
@@ -71,7 +71,7 @@ class Routine:
             if takes_draws(table.value)
         }
         self.plastic = {step.target.subject for step in assignments(*(key.update for key in theory.all_keys))}
-        self.priced = {probe.subject for key in blocks for probe in probes(key.price)}
+        self.priced = {reading.subject for key in blocks for reading in readings_in(key.price)}
         if theory.blocks:
             # What a body sends may depend on any weight, and a capacity depends on that.
             self.priced |= {name for name, table in theory.tables.items() if not table.is_trace}

@@ -1,6 +1,6 @@
 """The statements of an update as source. The code sets `bad` if a value or a condition is undefined."""
 
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.terms import TRUE, Term, free_in, is_dynamic
 from rhocalc.engine.codegen.lowering import Operand, Write, prepared
 from rhocalc.engine.codegen.numbers import Points
@@ -42,7 +42,7 @@ def write_statements(code: Points, update: tuple[Statement, ...]) -> None:
                 writer.lines.append(writer.call(schedule, "m", "m.time", writer.operand("arrival", arrival)))
 
 
-def _assign(code: Points, target: Probe, value: Term) -> None:
+def _assign(code: Points, target: Reading, value: Term) -> None:
     writer = code.writer
     cell, result = writer.operand("cell", target), writer.temporary(code.number(value))
     constants = lattice_constants(value, target, code.definitions) if target.kind == "weight" else None

@@ -10,8 +10,8 @@ from itertools import compress
 from typing import NamedTuple
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe
-from rhocalc.calculus.expressions import probes as probes_in
+from rhocalc.calculus.expressions import Reading
+from rhocalc.calculus.expressions import readings_in as readings_in
 from rhocalc.calculus.printing import brief, indexed
 from rhocalc.calculus.processes import parallel
 from rhocalc.calculus.receipts import Receipt
@@ -45,7 +45,7 @@ from rhocalc.engine.network.operands import Binder
 from rhocalc.engine.network.pooling import dissolve, unpooled
 from rhocalc.engine.network.pricing import label
 from rhocalc.engine.network.products import Outcome
-from rhocalc.engine.network.species import UNMEASURED, handling_cost, inside, intern, with_tallies
+from rhocalc.engine.network.species import UNMEASURED, handling_cost, inside, intern, with_sums
 from rhocalc.engine.network.tables import Address, Tables
 from rhocalc.engine.network.watching import watch
 from rhocalc.errors import Place, RhoError
@@ -83,7 +83,7 @@ class Configuration(NamedTuple):
     timers: list[tuple[float, int, Term | Intervention]]  # (due, order, what arrives)
     sequence: int
     minted: int
-    fired: dict[Probe | str, int]  # by key's name, and by narrowed probe
+    fired: dict[Reading | str, int]  # by key's name, and by narrowed reading
     time: float
     random: tuple[int, ...]
     scale: float
@@ -96,14 +96,14 @@ class Network(Tables):
     """After a method that may add species, `settle` it, or let the sampler's kernel do so."""
 
     output: tuple[str, ...] = ()  # printed by the first term
-    probes: tuple[Probe, ...]
+    followed: tuple[Reading, ...]
 
     @classmethod
-    def watching(cls, routine: Routine, probes: Iterable[Probe], writes_out: bool) -> Network:
+    def watching(cls, routine: Routine, followed: Iterable[Reading], writes_out: bool) -> Network:
         net = cls(routine.theory, routine, writes_out)
-        net.probes = tuple(dict.fromkeys(probes))
-        for probe in net.probes:
-            watch(net, probe)
+        net.followed = tuple(dict.fromkeys(followed))
+        for reading in net.followed:
+            watch(net, reading)
         return net
 
     @classmethod
@@ -111,13 +111,13 @@ class Network(Tables):
         cls,
         theory: Theory,
         term: Term,
-        probes: Iterable[Probe] = (),
+        followed: Iterable[Reading] = (),
         writes_out: bool = False,
         most_reactions: int = limits.REACTIONS,
     ) -> Network:
-        """The network at time 0. Only the probes named here can be observed."""
+        """The network at time 0. Only the readings named here can be observed."""
         with limits.nesting(), limits.bulk():
-            net = cls.watching(Routine(theory), probes, writes_out)
+            net = cls.watching(Routine(theory), followed, writes_out)
             m, outcome, net.most_reactions = net.machine, Outcome(net), most_reactions
             outcome.produce(term, {}, "refused")
             net._fill(outcome.changes)
@@ -134,7 +134,7 @@ class Network(Tables):
         return net
 
     def _fill(self, counts: dict[int, int]) -> None:
-        for cell, count in with_tallies(self, counts).items():
+        for cell, count in with_sums(self, counts).items():
             self.machine.value[cell] = count
         self.frozen = {
             c for c, n in counts.items() if n == 1 and getattr(self.meaning[c], "persistent", False)
@@ -377,7 +377,9 @@ class Network(Tables):
     def restored(self, saved: Configuration, observed: Iterable[Term] = ()) -> Network:
         """A fresh network of the same theory in that configuration, which can observe these terms too."""
         with limits.nesting(), limits.bulk():
-            net = self.watching(self.routine, (*self.probes, *probes_in(tuple(observed))), self.writes_out)
+            net = self.watching(
+                self.routine, (*self.followed, *readings_in(tuple(observed))), self.writes_out
+            )
             m, lows = net.machine, saved.remainders
             m.time, m.time_low = saved.time, low_part(saved.time) if lows.time is None else lows.time
             m.due_low, m.weight_seed = lows.due, array("Q", saved.weight_seed)
@@ -402,8 +404,8 @@ class Network(Tables):
             grow(net)
         return net
 
-    def _counters(self) -> dict[Probe | str, int]:
-        counters: dict[Probe | str, int] = {
+    def _counters(self) -> dict[Reading | str, int]:
+        counters: dict[Reading | str, int] = {
             p: c for p, c in self.watched.items() if p.kind == "fired" and p.args
         }
         return counters | {key.name: FIRST_KEY + n for n, key in enumerate(self.theory.all_keys)}

@@ -4,7 +4,7 @@ import math
 
 from attrs import Factory, define
 
-from rhocalc.calculus.expressions import If, Probe
+from rhocalc.calculus.expressions import If, Reading
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import FALSE, READY, SAMPLE, TRUE, Env, Term, is_dynamic, substitute
 from rhocalc.calculus.values import NeedsGroups, Subset, as_float, boolean, items
@@ -68,7 +68,7 @@ class Binder:
             exact = substitute(term, env)
             constant = float(exact is TRUE) if exact is TRUE or exact is FALSE else as_float(exact, "a rate")
             return _unless_lost(constant, exact is not FALSE and exact != 0)
-        if type(term) is Probe:
+        if type(term) is Reading:
             cells.append(self._cell(term, env))
             return 1.0
         if type(term) is If:
@@ -86,12 +86,12 @@ class Binder:
             raise RhoError("model", "division by zero", term.place)
         return _unless_lost(left * right if term.name == "*" else left / right, bool(left and right))
 
-    def _cell(self, probe: Probe, env: Env) -> int:
-        args = [substitute(arg, env) for arg in probe.args]
-        if probe.kind != "count":
+    def _cell(self, reading: Reading, env: Env) -> int:
+        args = [substitute(arg, env) for arg in reading.args]
+        if reading.kind != "count":
             if Subset in map(type, args):
                 raise NeedsGroups("an index needs to know which binds fired")
-            return self.net.entry((probe.subject, *args))
+            return self.net.entry((reading.subject, *args))
         if type(args[0]) is not Equal:
             return namespace_count(self.net, args[0])
         channel = args[0].value

@@ -111,10 +111,10 @@ def add_reaction(net: Tables, reaction: Reaction) -> int:
 
 
 def watchers(net: Tables, reaction: Reaction, kind: str) -> list[int]:
-    """The cells of the watched `fired` or `propensity` probes that take in a reaction."""
+    """The cells of the watched `fired` or `propensity` readings that take in a reaction."""
     index = net.narrowed.get(f"{kind} {reaction.key.name}")
     near = index.near(reaction.indices) if index else []
-    return [cell for probe, cell in near if reaction.comes_under(probe)]
+    return [cell for reading, cell in near if reaction.comes_under(reading)]
 
 
 def install(net: Tables, index: int, reaction: Reaction, is_new: bool = False) -> None:

@@ -6,7 +6,7 @@ from typing import Literal
 from attrs import Factory, define
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Copies, Probe
+from rhocalc.calculus.expressions import Copies, Reading
 from rhocalc.calculus.processes import After, New, Par, Send, reach
 from rhocalc.calculus.terms import (
     RENAMING,
@@ -21,7 +21,7 @@ from rhocalc.calculus.terms import (
 from rhocalc.calculus.values import as_float, wrong
 from rhocalc.engine.kernels.machine import ASSUME, AT_MOST, BODY, DROP, LARGE, MINTED, PRINT, TIMER
 from rhocalc.engine.network.pricing import CLOSED
-from rhocalc.engine.network.species import inside, intern, prints, reached, tied, with_tallies
+from rhocalc.engine.network.species import inside, intern, prints, reached, tied, with_sums
 from rhocalc.engine.network.tables import Step, Tables, is_private
 from rhocalc.engine.output import printed_line, printed_values
 from rhocalc.errors import RhoError
@@ -60,11 +60,13 @@ class Outcome:
         self.assumptions.append((ASSUME, cell, self.net.constant(level)))
         return level
 
-    def read(self, probe: Probe) -> Term:
-        if probe.kind == "draw":
-            message = f"a draw from {probe.subject} gives new products each time, which a network cannot list"
-            raise RhoError("not-finite", message, probe.place)
-        cell = self.net.entry((probe.subject, *probe.args))
+    def read(self, reading: Reading) -> Term:
+        if reading.kind == "draw":
+            message = (
+                f"a draw from {reading.subject} gives new products each time, which a network cannot list"
+            )
+            raise RhoError("not-finite", message, reading.place)
+        cell = self.net.entry((reading.subject, *reading.args))
         return self.net.exact(cell, self.assume(cell))
 
     def produce(self, body: Term, env: Env, excess: Excess) -> None:
@@ -204,7 +206,7 @@ class Outcome:
 
     def _drop_in_kernel(self, message: Send, count: int, bound: float) -> None:
         net = self.net
-        one = with_tallies(net, {intern(net, message): 1})
+        one = with_sums(net, {intern(net, message): 1})
         self.touched += one if net.writes_out else ()  # a search undoes a step by its list of changes
         operands = [
             net.constant(count),
@@ -217,7 +219,7 @@ class Outcome:
     def finish(self, first: list[Step], last: list[Step]) -> tuple[int, int, int]:
         """The effect's range of changes and its steps."""
         net = self.net
-        changes = with_tallies(net, self.changes)
+        changes = with_sums(net, self.changes)
         steps = self.assumptions + first + self.steps + last
         for cell, change in changes.items():
             if change > 1000:

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.receipts import Arm, Receipt
 from rhocalc.calculus.terms import Term
@@ -25,8 +25,8 @@ class Reaction(NamedTuple):
     share: float  # how many redexes one choice of instances makes
     way: int = 0  # which of `all_bindings` it takes
 
-    def comes_under(self, probe: Probe) -> bool:
-        return self.key.comes_under(probe, self.indices)
+    def comes_under(self, reading: Reading) -> bool:
+        return self.key.comes_under(reading, self.indices)
 
 
 class Reactions:

@@ -36,11 +36,11 @@ def intern(net: Tables, term: Term) -> int:
         net.cell(0.0, term)
         net.unmatched.append(cell)
         net.feeds[cell] = _feeds(net, term)
-        for probe, members in net.members.items():
-            if probe.kind == "holds" or any(
-                type(p) is Send and probe.args[0].holds(p.channel) for p in inside(term)
+        for reading, members in net.members.items():
+            if reading.kind == "holds" or any(
+                type(p) is Send and reading.args[0].holds(p.channel) for p in inside(term)
             ):
-                net.members[probe] = (net.record(cell), members)
+                net.members[reading] = (net.record(cell), members)
         if len(net.species) > limits.SPECIES:
             limits.within(len(net.species), limits.SPECIES, "species")
     return cell
@@ -161,7 +161,7 @@ def tied(occurrences: list[tuple[Term, int]]) -> Occurrences:
     return tie(occurrences, names) if names else occurrences
 
 
-def with_tallies(net: Tables, changes: dict[int, int]) -> dict[int, int]:
+def with_sums(net: Tables, changes: dict[int, int]) -> dict[int, int]:
     """Changes to species, and the changes to sums that follow. Any that cancel are left out."""
     total, feeds = changes.copy(), net.feeds
     for cell, change in changes.items():

@@ -11,7 +11,7 @@ from operator import or_
 from typing import Any, Self
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import New, Occurrences, written
 from rhocalc.calculus.terms import Compound, Name, Node, Private, Term, evaluate, free_in, subterms
@@ -125,13 +125,15 @@ class Tables:
         self.garbage = 0
         self.most_steps = 0
 
-        self.watched: dict[Probe, int] = {}  # the cell that follows each probe
+        self.watched: dict[Reading, int] = {}  # the cell that follows each reading
         self.namespaces = ChannelIndex[
             tuple[Formula, int]
         ]()  # cells that count the parts that satisfy a formula
         self.sums_read_values = False  # or anything else about a message but its channel
-        self.narrowed: dict[str, ChannelIndex[tuple[Probe, int]]] = {}  # by kind of probe and key
-        self.members: dict[Probe, Chain] = {}  # for a probe that no sum can follow: (species that it sees)
+        self.narrowed: dict[str, ChannelIndex[tuple[Reading, int]]] = {}  # by kind of reading and key
+        self.members: dict[
+            Reading, Chain
+        ] = {}  # for a reading that no sum can follow: (species that it sees)
         self.position: dict[int, int] = {}  # of each cell that a sample records
 
         self.cell(1.0)

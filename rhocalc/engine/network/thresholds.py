@@ -27,7 +27,7 @@ from rhocalc.engine.network.pricing import (
     write_factors,
 )
 from rhocalc.engine.network.redexes import fixed_binds, offered
-from rhocalc.engine.network.species import inside, intern, tied, with_tallies
+from rhocalc.engine.network.species import inside, intern, tied, with_sums
 from rhocalc.engine.network.tables import Step, Tables, is_private, unchained
 from rhocalc.errors import RhoError
 from rhocalc.logic.formulae import ANYTHING, And, Formula, Not, Or
@@ -92,10 +92,10 @@ def classify(net: Tables, arm: Arm) -> Threshold:
     size = bind.threshold + len(candidates) - len(bind.channel)
     for variable in shape.collected if shape else ():
         env[variable] = Subset(size, tuple([candidate.row[variable] for candidate in candidates]))
-    for probe in net.watched if net.narrowed else ():
-        narrowing = zip(key.indices, probe.args, strict=False) if probe.subject == key.name else ()
+    for reading in net.watched if net.narrowed else ():
+        narrowing = zip(key.indices, reading.args, strict=False) if reading.subject == key.name else ()
         if any(index.collects and part != ANYTHING for index, part in narrowing):
-            raise NeedsGroups(f"{probe} needs to know which binds fired")
+            raise NeedsGroups(f"{reading} needs to know which binds fired")
     return Threshold(key, tuple([env[index] for index in key.indices]), bind, size, tuple(candidates), {})
 
 
@@ -237,7 +237,7 @@ def _members(net: Tables, index: int, channel: Term, needs: dict[Send, int], rea
             steps += _room(net, channel, threshold.gains.get(channel, 0) - (not stays), reads)
             steps += [(AT_LEAST, cell, net.constant(needs[message] + 1))] if message in needs else []
             changes = {} if stays else _taking(net, cell, message)
-            first = net.operands([first, cell, net.steps(steps), *net.changes(with_tallies(net, changes))])
+            first = net.operands([first, cell, net.steps(steps), *net.changes(with_sums(net, changes))])
             reads.append(cell)
     return first
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.terms import is_closed
 from rhocalc.engine.kernels.machine import FIRST_KEY
@@ -14,48 +14,48 @@ from rhocalc.logic.index import ChannelIndex
 from rhocalc.logic.spatial import In, Out, Separation
 
 
-def watch(net: Tables, probe: Probe) -> None:
-    """Have samples record what a probe needs. The network must not have any species yet."""
-    if not all(map(is_closed, probe.args)):
+def watch(net: Tables, reading: Reading) -> None:
+    """Have samples record what a reading needs. The network must not have any species yet."""
+    if not all(map(is_closed, reading.args)):
         raise RhoError(
-            "model", f"what {brief(probe)} reads must not depend on the configuration", probe.place
+            "model", f"what {brief(reading)} reads must not depend on the configuration", reading.place
         )
-    with placed(probe.place):
-        if probe.kind == "holds":
-            for formula in structural_parts(probe.args[0]):
-                _follow(net, Probe("holds", "", (formula,)))
-        elif probe.kind != "now":
-            _follow(net, probe)
+    with placed(reading.place):
+        if reading.kind == "holds":
+            for formula in structural_parts(reading.args[0]):
+                _follow(net, Reading("holds", "", (formula,)))
+        elif reading.kind != "now":
+            _follow(net, reading)
 
 
-def _follow(net: Tables, probe: Probe) -> None:
-    if probe in net.watched or probe in net.members:
+def _follow(net: Tables, reading: Reading) -> None:
+    if reading in net.watched or reading in net.members:
         return
     counted = (
-        Out(probe.args[0])
-        if probe.kind == "count"
-        else contained(probe.args[0])
-        if probe.kind == "holds"
+        Out(reading.args[0])
+        if reading.kind == "count"
+        else contained(reading.args[0])
+        if reading.kind == "holds"
         else None
     )
-    if probe.kind in ("weight", "trace"):
-        cell = net.entry((probe.subject, *probe.args))
-        for part in range(RECORDED_CELLS if probe.kind == "trace" else 1):
+    if reading.kind in ("weight", "trace"):
+        cell = net.entry((reading.subject, *reading.args))
+        for part in range(RECORDED_CELLS if reading.kind == "trace" else 1):
             net.record(cell + part)
     elif type(counted) is Out or type(counted) is In:
         cell = net.cell(0.0)
         net.sums_read_values |= type(counted) is Out and counted != Out(counted.channel)
         net.namespaces.add(counted.channel if type(counted) is Out else ANYTHING, (counted, cell))
-    elif probe.kind in ("holds", "payloads"):
-        net.members[probe] = None
+    elif reading.kind in ("holds", "payloads"):
+        net.members[reading] = None
         return
-    elif probe.kind == "fired" and not probe.args and probe.subject in net.routine.positions:
-        cell = FIRST_KEY + net.routine.positions[probe.subject]
+    elif reading.kind == "fired" and not reading.args and reading.subject in net.routine.positions:
+        cell = FIRST_KEY + net.routine.positions[reading.subject]
     else:
         cell = net.cell(0.0)
-        index = net.narrowed.setdefault(f"{probe.kind} {probe.subject}", ChannelIndex())
-        index.add(Items(probe.args) if probe.args else ANYTHING, (probe, cell))
-    net.watched[probe] = net.record(cell)
+        index = net.narrowed.setdefault(f"{reading.kind} {reading.subject}", ChannelIndex())
+        index.add(Items(reading.args) if reading.args else ANYTHING, (reading, cell))
+    net.watched[reading] = net.record(cell)
 
 
 def contained(formula: Formula) -> Formula | None:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from rhocalc.calculus.expressions import If, Op, Probe, probes
+from rhocalc.calculus.expressions import If, Op, Reading, readings_in
 from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.processes import Send, parallel
 from rhocalc.calculus.terms import FALSE, STATE, TRUE, Term, evaluate, is_dynamic, truth
@@ -58,7 +58,7 @@ class Frame:
         """True is 1. Where the value is undefined, as the mean of no payloads is, it is NaN."""
         with np.errstate(all="ignore"):
             found = self._numbers(term)
-        if type(term) is not Probe:
+        if type(term) is not Reading:
             found = np.where(np.isinf(found), np.nan, found)
         return np.broadcast_to(found, self.size)
 
@@ -70,32 +70,32 @@ class Frame:
             return reduce(combine, map(self.holds, formula.operands))
         if type(formula) is Modal:
             return self.modal(formula)
-        probe = Probe("holds", "", (formula,))
-        if probe in self.net.watched:
-            return self.column(self.net.watched[probe]) > 0
-        if type(wanted := contained(formula)) is Comm and self.can_search_by_column(probe):
-            terms = {self.net.meaning[cell]: cell for cell, _ in unchained(self.net.members[probe])}
+        reading = Reading("holds", "", (formula,))
+        if reading in self.net.watched:
+            return self.column(self.net.watched[reading]) > 0
+        if type(wanted := contained(formula)) is Comm and self.can_search_by_column(reading):
+            terms = {self.net.meaning[cell]: cell for cell, _ in unchained(self.net.members[reading])}
             found = np.zeros(self.size, dtype=bool)
             for redex in redexes_in(dict.fromkeys(terms, LIST_LENGTH)):
                 if wanted.holds(parallel(redex.items())):
                     found |= np.all([self.column(terms[part]) >= n for part, n in redex.items()], axis=0)
             return found
         truths = self._by_row(
-            self.species_columns(probe), lambda row: satisfies(self.species_in(probe, row), formula)
+            self.species_columns(reading), lambda row: satisfies(self.species_in(reading, row), formula)
         )
         return truths.astype(bool)
 
-    def can_search_by_column(self, probe: Probe) -> bool:
+    def can_search_by_column(self, reading: Reading) -> bool:
         """Whether a redex can be looked for column by column."""
-        return self.net.tied.isdisjoint(cell for cell, _ in unchained(self.net.members[probe]))
+        return self.net.tied.isdisjoint(cell for cell, _ in unchained(self.net.members[reading]))
 
-    def species_columns(self, probe: Probe) -> list[Column]:
+    def species_columns(self, reading: Reading) -> list[Column]:
         """Columns that together determine the value of a `holds` or a `payloads`."""
-        return [self.column(cell) for cell, _ in unchained(self.net.members[probe])]
+        return [self.column(cell) for cell, _ in unchained(self.net.members[reading])]
 
-    def species_in(self, probe: Probe, row: Column) -> dict[Term, int]:
+    def species_in(self, reading: Reading, row: Column) -> dict[Term, int]:
         """The copies of each species that one row of those columns stands for."""
-        pairs = zip(unchained(self.net.members[probe]), row.tolist(), strict=True)
+        pairs = zip(unchained(self.net.members[reading]), row.tolist(), strict=True)
         return {self.net.meaning[cell]: int(count) for (cell, _), count in pairs if count}
 
     def _numbers(self, term: Term) -> Any:
@@ -103,8 +103,8 @@ class Frame:
             return np.float64(as_float(evaluate(term), "an observable"))
         if self.net.computed and term in self.net.computed:
             return self.column(self.net.computed[term])
-        if type(term) is Probe and term.kind != "payloads":
-            return self._probe(term)
+        if type(term) is Reading and term.kind != "payloads":
+            return self._reading(term)
         if type(term) is If and all(map(_is_numeric, term.fields())):
             with suppress(RhoError):  # it may come from a row that does not take that branch
                 condition, then, otherwise = map(self._numbers, term.fields())
@@ -128,49 +128,49 @@ class Frame:
             folded(*slack) if any(slack) and np.any((plain != 0) & (abs(plain) < LARGEST_ROUNDING)) else plain
         )
 
-    def _probe(self, probe: Probe) -> Column:
-        if probe.kind == "now":
+    def _reading(self, reading: Reading) -> Column:
+        if reading.kind == "now":
             return self.time()
-        if probe.kind == "holds":
-            return self.holds(probe.args[0]).astype(float)
-        cell = self.net.watched[probe]
-        return self.trace(cell) if probe.kind == "trace" else self.column(cell)
+        if reading.kind == "holds":
+            return self.holds(reading.args[0]).astype(float)
+        cell = self.net.watched[reading]
+        return self.trace(cell) if reading.kind == "trace" else self.column(cell)
 
     def _exactly(self, term: Term) -> Column:
         columns: list[Column] = []
         spans = {}
-        for probe in dict.fromkeys(probes(term)):
-            own = self.species_columns(probe) if probe.kind == "payloads" else [self._probe(probe)]
-            spans[probe] = slice(len(columns), len(columns) + len(own))
+        for reading in dict.fromkeys(readings_in(term)):
+            own = self.species_columns(reading) if reading.kind == "payloads" else [self._reading(reading)]
+            spans[reading] = slice(len(columns), len(columns) + len(own))
             columns += own
 
         def value(row: Column) -> float:
             try:
-                result = evaluate(term, {STATE: lambda probe: self.exact(probe, row[spans[probe]])})
+                result = evaluate(term, {STATE: lambda reading: self.exact(reading, row[spans[reading]])})
             except Undefined:
                 return np.nan
             return as_float(result, "an observable")
 
         return self._by_row(columns, value)
 
-    def exact(self, probe: Probe, levels: Column) -> Term:
-        """What a probe reads, as a term, from one row of its columns."""
-        if probe.kind == "payloads":
+    def exact(self, reading: Reading, levels: Column) -> Term:
+        """What a reading reads, as a term, from one row of its columns."""
+        if reading.kind == "payloads":
             found = [
                 (part.values[0], n * count)
-                for species, count in self.species_in(probe, levels).items()
+                for species, count in self.species_in(reading, levels).items()
                 for part, n in inside(species).items()
-                if _carries(part, probe.args[0])
+                if _carries(part, reading.args[0])
             ]
             within(sum(n for _, n in found), LIST_LENGTH, "payloads")
             return tuple(
                 [value for value, n in sorted(found, key=lambda pair: ascending(pair[0])) for _ in range(n)]
             )
-        if probe.kind == "holds":
+        if reading.kind == "holds":
             return truth(levels[0])
         return (
-            self.net.exact(self.net.watched[probe], levels[0])
-            if probe.kind == "weight"
+            self.net.exact(self.net.watched[reading], levels[0])
+            if reading.kind == "weight"
             else number(float(levels[0]))
         )
 
@@ -199,7 +199,7 @@ def _is_numeric(term: Term) -> bool:
         return gives in (TRUTH, WHOLE, REAL) or (gives is NUMBER and all(map(_is_numeric, _operands(term))))
     return (
         term.kind != "payloads"
-        if type(term) is Probe
+        if type(term) is Reading
         else type(term) in REALS or term is TRUE or term is FALSE
     )
 

@@ -14,7 +14,7 @@ from functools import cache, partial
 import numpy as np
 lazy from scipy import sparse
 
-from rhocalc.calculus.expressions import If, Probe
+from rhocalc.calculus.expressions import If, Reading
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import STATE, Term, evaluate, is_dynamic, substitute
 from rhocalc.engine.network.pricing import env_of
@@ -72,7 +72,7 @@ def _denominator(net: Tables, term: Term) -> int:
     """Of every value of a polynomial in counts and weights on a lattice. For any other term it is 0."""
     if not is_dynamic(term):
         return term.denominator if isinstance(term, int | Fraction) else 0
-    if type(term) is Probe:
+    if type(term) is Reading:
         cell = net.entries.get((term.subject, *term.args)) if term.kind == "weight" else None
         return int(term.kind == "count") if cell is None else int(net.machine.lattice[cell])
     if type(term) is If:
@@ -138,19 +138,19 @@ class _Residues:
             raise _IrrationalError
         return rate * redexes
 
-    def _read(self, reaction: Reaction, state: int, probe: Probe) -> Term:
+    def _read(self, reaction: Reaction, state: int, reading: Reading) -> Term:
         net, found = self.net, self.space.configurations
-        if probe.kind == "weight":
-            cell = net.entry((probe.subject, *probe.args))
+        if reading.kind == "weight":
+            cell = net.entry((reading.subject, *reading.args))
             return net.exact(cell, found.changed(state).get(cell, net.initial[cell]))
-        if is_private(probe.args[0]):
+        if is_private(reading.args[0]):
             parts = list(contents(net, reaction.species).items())
         else:
             counts = found.counts(state).items()
             parts = [
                 (part, n * count) for cell, count in counts for part, n in inside(net.meaning[cell]).items()
             ]
-        return sum(n for part, n in parts if type(part) is Send and probe.args[0].holds(part.channel))
+        return sum(n for part, n in parts if type(part) is Send and reading.args[0].holds(part.channel))
 
 
 def _rational(value: Term) -> Fraction:

@@ -11,16 +11,16 @@ from typing import NamedTuple
 from attrs import evolve
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.terms import Term
 from rhocalc.errors import Place, RhoError, Source
 from rhocalc.logic.formulae import ANYTHING, Modal, Not
-from rhocalc.syntax.elaboration.scope import OBSERVABLE, Lazy, Reading
+from rhocalc.syntax.elaboration.scope import OBSERVABLE, Access, Lazy
 from rhocalc.syntax.program import Program
 from rhocalc.theory.theory import Observable
 
 CAN_FIRE = Modal("can", ANYTHING)
-DEADLOCK = Probe("holds", "", (Not(CAN_FIRE),))
+DEADLOCK = Reading("holds", "", (Not(CAN_FIRE),))
 QUERY = "<query>"  # the name of a query's source, in errors
 MAX_DEPTH = 100  # of brackets
 
@@ -68,16 +68,16 @@ def read_expression(
     text: str,
     spans: list[Span],
     names: Mapping[str, Term],
-    reading: Reading = OBSERVABLE,
+    access: Access = OBSERVABLE,
     operators: Operators = lambda spans, position: None,
 ) -> Term:
     """`names` are further observables, to which `operators` may add. Call this within `placed_in`."""
-    pieces = _Translator(text, operators).expression(spans, is_truth=reading is OBSERVABLE)
+    pieces = _Translator(text, operators).expression(spans, is_truth=access is OBSERVABLE)
     translation = _Translation("".join([piece for piece, _ in pieces]))
     translation.offsets = [
         at + n * text.startswith(piece, at) for piece, at in pieces for n in range(len(piece))
     ] + [spans[-1].end]
-    return with_observables(program, names).read(translation, reading, QUERY)
+    return with_observables(program, names).read(translation, access, QUERY)
 
 
 def with_observables(program: Program, names: Mapping[str, Term]) -> Program:

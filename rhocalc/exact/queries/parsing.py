@@ -4,7 +4,7 @@ import math
 from typing import Literal, NamedTuple
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import BUILTINS, Probe
+from rhocalc.calculus.expressions import FUNCTION_NAMES, Reading
 from rhocalc.calculus.terms import FALSE, TRUE, Term, is_closed
 from rhocalc.calculus.values import as_float, real, wrong
 from rhocalc.errors import Place, RhoError, Source, placed
@@ -17,7 +17,7 @@ from rhocalc.exact.queries.conditions import (
     read_expression,
     spans_of,
 )
-from rhocalc.exact.queries.labelling import readings
+from rhocalc.exact.queries.labelling import readings_of_query
 from rhocalc.logic.formulae import Modal
 from rhocalc.syntax.elaboration.scope import CONSTANT
 from rhocalc.syntax.program import Program
@@ -169,7 +169,7 @@ class _Reader:
         name = f"bound'{spans[n].start}"
         query = _Reader(self.program, self.text).operator(letter, braces, spans[body])
         self.bounds.append(Bound(name, query, spans[sign].text, limit, place))
-        self.names[name] = Probe("holds", "", (Modal("variable", None, name),))
+        self.names[name] = Reading("holds", "", (Modal("variable", None, name),))
         return name, body + 1 - n
 
     def _body(self, spans: list[Span], first: int, may_be_observable: bool) -> int | None:
@@ -223,7 +223,7 @@ class _Reader:
         if not spans:
             raise query_error(self.text, "expected an expression", end)
         term = read_expression(self.program, self.text, spans, self.names, operators=self._nested)
-        readings(term, self.program.theory)
+        readings_of_query(term, self.program.theory)
         return Part(term, self._place(spans[0].start))
 
     def _is_declared(self, name: str) -> bool:
@@ -261,5 +261,5 @@ def _continues(span: Span, following: Span) -> bool:
     if span.text in _ARITHMETIC or following.text in _ARITHMETIC:
         return True
     if following.text == "(":
-        return span.text in BUILTINS
+        return span.text in FUNCTION_NAMES
     return following[:2] == ("[", span.end) and not span.text[0].isdigit()

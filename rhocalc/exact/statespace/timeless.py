@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.processes import After
 from rhocalc.calculus.terms import Term, subterms
 from rhocalc.errors import Place, RhoError
@@ -19,20 +19,20 @@ def require_finite(theory: Theory, terms: Term) -> None:
     for part in subterms((rules, terms)):
         if type(part) is After:
             raise timed("`after`", part.place)
-        if type(part) is Probe:
+        if type(part) is Reading:
             require_timeless([part])
     require_no_draws((rules, terms, tuple([table.value for table in theory.tables.values()])))
 
 
-def require_timeless(read: Iterable[Probe]) -> None:
-    for probe in read:
-        if probe.kind in ("now", "trace"):
-            raise timed("`now`" if probe.kind == "now" else f"the trace {probe.subject}", probe.place)
+def require_timeless(read: Iterable[Reading]) -> None:
+    for reading in read:
+        if reading.kind in ("now", "trace"):
+            raise timed("`now`" if reading.kind == "now" else f"the trace {reading.subject}", reading.place)
 
 
 def require_no_draws(terms: Term) -> None:
     for part in subterms(terms):
-        if type(part) is Probe and part.kind == "draw":
+        if type(part) is Reading and part.kind == "draw":
             message = f"the outcomes of the random draw {part.subject}(...) cannot be listed"
             advice = "use `run`, or write the choice as a race between `instant` keys"
             raise RhoError("not-finite", f"{message}; {advice}", part.place)

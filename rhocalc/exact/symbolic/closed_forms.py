@@ -12,7 +12,7 @@ import sympy
 from numpy.typing import ArrayLike
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe, probes
+from rhocalc.calculus.expressions import Reading, readings_in
 from rhocalc.calculus.terms import STATE, Term, Var, evaluate, free_in, truth
 from rhocalc.calculus.values import Undefined, real
 from rhocalc.engine.network.pricing import watchers
@@ -60,7 +60,9 @@ def closed_forms(
     params = _params(program, symbols)
     opened = _opened(program, params)
     read = [_untimed(read_query(opened, query)) for query in queries]
-    watched = [p for query in read for part in query.parts for p in probes(part.term) if p.kind != "weight"]
+    watched = [
+        p for query in read for part in query.parts for p in readings_in(part.term) if p.kind != "weight"
+    ]
     most = min(MAX_STATES, max_states or MAX_STATES)
     with limits.nesting():
         chain = ParametricChain(opened, params, watched, most, progress or silent)
@@ -124,7 +126,7 @@ class _Listing(ChainFrame):
         super().__init__(chain.net, len(chain.states))
         self.chain = chain
         self.cells = [chain.cells(state) for state in chain.states]
-        self._truths: dict[Probe, Vector] = {}
+        self._truths: dict[Reading, Vector] = {}
 
     def column(self, cell: int) -> Vector:
         return np.array([cells.get(cell, 0) for cells in self.cells], float)
@@ -147,20 +149,20 @@ class _Listing(ChainFrame):
         except Undefined:  # the solver refuses NaN if the answer depends on this state
             return sympy.nan
 
-    def _read(self, state: int, probe: Probe) -> Term:
+    def _read(self, state: int, reading: Reading) -> Term:
         chain, net = self.chain, self.net
-        if probe.kind == "weight":
+        if reading.kind == "weight":
             weights = dict(chain.states[state].weights)
-            return chain.algebra.term(chain.weight(weights, (probe.subject, *probe.args)))
-        if probe.kind == "payloads":
-            counts = [self.cells[state].get(cell, 0) for cell, _ in unchained(net.members[probe])]
-            return self.exact(probe, np.array(counts))
-        if probe.kind == "holds":
-            if probe not in self._truths:
-                self._truths[probe] = self.values(probe)
-            return truth(self._truths[probe][state])
-        cell = net.watched[probe]
-        if probe.kind == "count":
+            return chain.algebra.term(chain.weight(weights, (reading.subject, *reading.args)))
+        if reading.kind == "payloads":
+            counts = [self.cells[state].get(cell, 0) for cell, _ in unchained(net.members[reading])]
+            return self.exact(reading, np.array(counts))
+        if reading.kind == "holds":
+            if reading not in self._truths:
+                self._truths[reading] = self.values(reading)
+            return truth(self._truths[reading][state])
+        cell = net.watched[reading]
+        if reading.kind == "count":
             return self.cells[state].get(cell, 0)
         rates = [
             rate for _, rate, reaction in chain.steps[state] if cell in watchers(net, reaction, "propensity")

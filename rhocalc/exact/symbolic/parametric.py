@@ -12,7 +12,7 @@ import sympy
 from attrs import evolve
 from numpy.typing import ArrayLike
 
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import STATE, Env, Term, Var, evaluate, is_closed, substitute
@@ -23,7 +23,7 @@ from rhocalc.engine.kernels.propensity import propensity
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import label
 from rhocalc.engine.network.reactions import Reaction
-from rhocalc.engine.network.species import contents, with_tallies
+from rhocalc.engine.network.species import contents, with_sums
 from rhocalc.engine.network.tables import Address, is_private
 from rhocalc.errors import Place, RhoError
 from rhocalc.exact.chain import Progress
@@ -52,7 +52,12 @@ def shapes_the_chain(what: str, place: Place | None) -> RhoError:
 
 class ParametricChain:
     def __init__(
-        self, program: Program, params: dict[Var, Term], read: Iterable[Probe], most: int, progress: Progress
+        self,
+        program: Program,
+        params: dict[Var, Term],
+        read: Iterable[Reading],
+        most: int,
+        progress: Progress,
     ) -> None:
         self.theory = theory = program.theory
         self.algebra = Algebra(params)
@@ -99,7 +104,7 @@ class ParametricChain:
 
     def cells(self, state: State) -> dict[int, int]:
         """The cells of the species, and of their totals, that are not 0."""
-        return with_tallies(self.net, dict(state.counts))
+        return with_sums(self.net, dict(state.counts))
 
     def weight(self, weights: dict[Address, Any], address: Address) -> Any:
         if address in weights:
@@ -161,10 +166,10 @@ class ParametricChain:
             self._factors[index] = sympy.Mul(*map(self.algebra.expression, factors))
         return self._factors[index] * self.algebra.expression(evaluate(self._priced[reaction.key][0], env))
 
-    def _read(self, reaction: Reaction, weights: dict[Address, Any], probe: Probe) -> Term:
-        if probe.kind == "weight":
-            return self.algebra.term(self.weight(weights, (probe.subject, *probe.args)))
-        namespace = probe.args[0]
+    def _read(self, reaction: Reaction, weights: dict[Address, Any], reading: Reading) -> Term:
+        if reading.kind == "weight":
+            return self.algebra.term(self.weight(weights, (reading.subject, *reading.args)))
+        namespace = reading.args[0]
         if type(namespace) is Equal and is_private(namespace.value):
             return _messages(contents(self.net, reaction.species), namespace)
         return sum(n * _messages(contents(self.net, (cell,)), namespace) for cell, n in self._counts())

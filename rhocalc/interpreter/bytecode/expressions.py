@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from rhocalc.calculus.expressions import If, Let, Loop, Op, Probe, Ranges, drawn, suspended
+from rhocalc.calculus.expressions import If, Let, Loop, Op, Ranges, Reading, drawn, suspended
 from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import Bundle
 from rhocalc.calculus.terms import (
@@ -95,7 +95,7 @@ class ExpressionCompiler(Assembler):
                 )
             case Op():
                 return self._operation(term, slots)
-            case Probe():
+            case Reading():
                 return self.reading(term, slots)
             case Loop(kind="list"):
                 mark = self.result(op.MARK)
@@ -180,18 +180,20 @@ class ExpressionCompiler(Assembler):
         """A value that is sure to convert to a float."""
         return self.result(op.LEVEL, slot, wanted, self.check(partial(_level, what, wanted), slot, place))
 
-    def reading(self, probe: Probe, slots: Slots) -> Slot:
-        if probe.kind == "weight":
-            return self.result(op.READ_WEIGHT, self.entry(probe, slots))
-        if probe.kind != "draw":
-            raise Unsupported(f"{probe} in a term")
-        args = self.values(probe.args, slots)
-        refusal = Fallback(partial(_draw_again, probe), args)
-        return self.result(op.DRAW, self.build(heap.TUPLE, args), DISTRIBUTIONS.index(probe.subject), refusal)
+    def reading(self, reading: Reading, slots: Slots) -> Slot:
+        if reading.kind == "weight":
+            return self.result(op.READ_WEIGHT, self.entry(reading, slots))
+        if reading.kind != "draw":
+            raise Unsupported(f"{reading} in a term")
+        args = self.values(reading.args, slots)
+        refusal = Fallback(partial(_draw_again, reading), args)
+        return self.result(
+            op.DRAW, self.build(heap.TUPLE, args), DISTRIBUTIONS.index(reading.subject), refusal
+        )
 
-    def entry(self, probe: Probe, slots: Slots) -> Slot:
+    def entry(self, reading: Reading, slots: Slots) -> Slot:
         """The cell of a weight or a trace, which is made if this is its first use."""
-        table, indices = self.tables[probe.subject], self.values(probe.args, slots)
+        table, indices = self.tables[reading.subject], self.values(reading.args, slots)
         number, cell, found = self.constant(list(self.tables).index(table.name)), self.slots(), Label()
         self.jump(op.FIND_ENTRY, found, cell, self.listed([self.constant(ENTRY), number, *indices]))
         first = self.address
@@ -280,7 +282,7 @@ def _in_entry(table: Table, arity: int, function: Callable[..., Any], *values: T
         raise RhoError(error.kind, message, error.place or table.place) from None
 
 
-def _draw_again(probe: Probe, *args: Term) -> Term:
+def _draw_again(reading: Reading, *args: Term) -> Term:
     """Raise the error of a draw's parameters. A draw that has none failed by being too large."""
-    drawn(Probe("draw", probe.subject, args, probe.place), array("Q", [1, 2, 3, 4]))
-    raise RhoError("model", f"the parameters of {probe.subject} are too large", probe.place)
+    drawn(Reading("draw", reading.subject, args, reading.place), array("Q", [1, 2, 3, 4]))
+    raise RhoError("model", f"the parameters of {reading.subject} are too large", reading.place)

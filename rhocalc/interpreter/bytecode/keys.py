@@ -10,7 +10,7 @@ from fractions import Fraction
 from functools import partial
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import If, Op, Probe
+from rhocalc.calculus.expressions import If, Op, Reading
 from rhocalc.calculus.terms import Term, is_closed, is_dynamic
 from rhocalc.calculus.values import Tuple, whole
 from rhocalc.engine.codegen.lowering import Block, Operand
@@ -42,7 +42,7 @@ class KeyCompiler(ClaimCompiler):
         self.routine = routine
         self.counted: list[Formula] = []  # the channels, or families of them, that keys count
         self.sums: dict[Formula, int] = {}  # the cell of each namespace that is counted as a whole
-        self.watchers: dict[tuple[str, str], list[tuple[Formula, int]]] = {}  # by kind of probe and key
+        self.watchers: dict[tuple[str, str], list[tuple[Formula, int]]] = {}  # by kind of reading and key
         self.cell_count = FIRST_KEY + len(routine.plans)
         self._tags: dict[Block, int] = {}
 
@@ -126,7 +126,7 @@ class KeyCompiler(ClaimCompiler):
     def _monomial(self, term: Term, slots: Slots) -> None:
         if not is_dynamic(term):
             self.emit(op.SCALE, self.level(self.value(term, slots), "a rate", None))
-        elif type(term) is Probe:
+        elif type(term) is Reading:
             changes = term.kind == "count" or term.subject in self.routine.plastic
             self.emit(op.FACTOR, self._cell(term, slots), changes)
         elif type(term) is If:
@@ -146,15 +146,15 @@ class KeyCompiler(ClaimCompiler):
             self.place(is_nonzero)
             self.emit(op.SCALE, self.level(divisor, "a rate", None), 1)
 
-    def _cell(self, probe: Probe, slots: Slots) -> Slot:
-        if probe.kind != "count":
-            return self.entry(probe, slots)
-        if (channel := channel_term(probe.args[0])) is not None:
-            self.counted.append(probe.args[0])
+    def _cell(self, reading: Reading, slots: Slots) -> Slot:
+        if reading.kind != "count":
+            return self.entry(reading, slots)
+        if (channel := channel_term(reading.args[0])) is not None:
+            self.counted.append(reading.args[0])
             return self.result(op.OCCUPANCY, self.value(channel, slots))
-        if not is_closed(probe.args[0]):
+        if not is_closed(reading.args[0]):
             raise Unsupported("a key that counts a namespace which depends on its indices")
-        return self.constant(self.sum_of(probe.args[0]))
+        return self.constant(self.sum_of(reading.args[0]))
 
     def operands(self, block: Block, slots: Slots, is_update: bool) -> Slot:
         """The offset of a block's operands."""

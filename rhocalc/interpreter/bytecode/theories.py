@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from rhocalc.calculus.expressions import Op, Probe, probes
+from rhocalc.calculus.expressions import Op, Reading, readings_in
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.terms import FALSE, TRUE, Compound, Term, Var, is_closed, truth
 from rhocalc.calculus.values import ascending
@@ -30,38 +30,38 @@ class TheoryCompiler(KeyCompiler):
 
     def __init__(self, routine: Routine) -> None:
         super().__init__(routine)
-        self.cells: dict[Probe, int] = {}  # of the counts, propensities and `holds` that are observed
+        self.cells: dict[Reading, int] = {}  # of the counts, propensities and `holds` that are observed
         self.computed: dict[Term, int] = {}  # the cell of each reading that a routine works out for a sample
 
     def watch(self, term: Term) -> None:
         """Give cells to all that an observable reads, but for weights and traces, which have their own."""
-        for probe in probes(term):
-            if not all(map(is_closed, probe.args)):
-                message = f"what {brief(probe)} reads must not depend on the configuration"
-                raise RhoError("model", message, probe.place)
-            if probe.kind == "holds":
-                for formula in structural_parts(probe.args[0]):
-                    self._follow(Probe("holds", "", (formula,)))
-            elif probe.kind not in ("now", "weight", "trace"):
-                self._follow(probe)
+        for reading in readings_in(term):
+            if not all(map(is_closed, reading.args)):
+                message = f"what {brief(reading)} reads must not depend on the configuration"
+                raise RhoError("model", message, reading.place)
+            if reading.kind == "holds":
+                for formula in structural_parts(reading.args[0]):
+                    self._follow(Reading("holds", "", (formula,)))
+            elif reading.kind not in ("now", "weight", "trace"):
+                self._follow(reading)
         for part in _payload_readings(term):
             self.computed[part] = self.computed.get(part) or self.new_cell()
 
-    def _follow(self, probe: Probe) -> None:
-        if probe in self.cells:
+    def _follow(self, reading: Reading) -> None:
+        if reading in self.cells:
             return
-        if probe.kind in ("count", "payloads"):
-            self.cells[probe] = self.sum_of(probe.args[0])
-        elif probe.kind == "fired" and not probe.args and probe.subject in self.routine.positions:
-            self.cells[probe] = FIRST_KEY + self.routine.positions[probe.subject]
+        if reading.kind in ("count", "payloads"):
+            self.cells[reading] = self.sum_of(reading.args[0])
+        elif reading.kind == "fired" and not reading.args and reading.subject in self.routine.positions:
+            self.cells[reading] = FIRST_KEY + self.routine.positions[reading.subject]
         else:
-            cell = self.cells[probe] = self.new_cell()
-            if probe.kind != "holds":
-                formula = Items(probe.args) if probe.args else ANYTHING
-                self.watchers.setdefault((probe.kind, probe.subject), []).append((formula, cell))
+            cell = self.cells[reading] = self.new_cell()
+            if reading.kind != "holds":
+                formula = Items(reading.args) if reading.args else ANYTHING
+                self.watchers.setdefault((reading.kind, reading.subject), []).append((formula, cell))
                 return
-            self.computed[probe] = cell
-            if type(message := contained(probe.args[0])) is Out:
+            self.computed[reading] = cell
+            if type(message := contained(reading.args[0])) is Out:
                 self.sum_of(message.channel)
 
     def samples(self) -> int:
@@ -74,7 +74,7 @@ class TheoryCompiler(KeyCompiler):
             self.jump(op.TRY, undefined)
             value = (
                 self._holds(term.args[0])
-                if type(term) is Probe and term.kind == "holds"
+                if type(term) is Reading and term.kind == "holds"
                 else self.value(term, {})
             )
             self.emit(op.WRITE_CELL, cell, self.level(value, "an observable", getattr(term, "place", None)))
@@ -92,14 +92,14 @@ class TheoryCompiler(KeyCompiler):
             return self.value(Op(term.name, (listed,), term.place), {listed: unsorted})
         return super().value(term, slots)
 
-    def reading(self, probe: Probe, slots: Slots) -> Slot:
-        if probe.kind == "payloads":
-            return self.in_python(_sorted, [self.result(op.PAYLOADS, self.cells[probe])])
-        if probe.kind == "holds":
-            return self._holds(probe.args[0])
-        if probe in self.cells:
-            return self.result(op.READ_CELL, self.cells[probe])
-        return super().reading(probe, slots)
+    def reading(self, reading: Reading, slots: Slots) -> Slot:
+        if reading.kind == "payloads":
+            return self.in_python(_sorted, [self.result(op.PAYLOADS, self.cells[reading])])
+        if reading.kind == "holds":
+            return self._holds(reading.args[0])
+        if reading in self.cells:
+            return self.result(op.READ_CELL, self.cells[reading])
+        return super().reading(reading, slots)
 
     def _holds(self, formula: Formula) -> Slot:
         if type(message := contained(formula)) is not Out or message.channel not in self.sums:
@@ -170,19 +170,19 @@ class TheoryCompiler(KeyCompiler):
         table, address = self.tables[name], self.address
         variables = tuple([Var("index") for _ in table.indices])
         indices = self.unpack(op.UNPACK, self.result(op.INPUT, 0), len(variables))
-        probe = Probe("trace" if table.is_trace else "weight", name, variables)
-        self.push(self.entry(probe, dict(zip(variables, indices, strict=True))))
+        reading = Reading("trace" if table.is_trace else "weight", name, variables)
+        self.push(self.entry(reading, dict(zip(variables, indices, strict=True))))
         self.emit(op.RETURN)
         return address
 
 
 def _is_payloads(term: Term) -> bool:
-    return type(term) is Probe and term.kind == "payloads"
+    return type(term) is Reading and term.kind == "payloads"
 
 
 def _payload_readings(term: Term) -> list[Term]:
     """The largest parts of an observable that read payloads, and nothing that moves between events."""
-    kinds = {probe.kind for probe in probes(term)}
+    kinds = {reading.kind for reading in readings_in(term)}
     if "payloads" not in kinds:
         return []
     if kinds.isdisjoint(("trace", "now")):

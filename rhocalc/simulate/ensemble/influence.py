@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from rhocalc.calculus.expressions import probes
+from rhocalc.calculus.expressions import readings_in
 from rhocalc.engine.kernels.machine import FIRST_KEY
 from rhocalc.engine.network.network import Network
 from rhocalc.theory.theory import Observable
@@ -31,10 +31,10 @@ def influence(net: Network, observables: Sequence[Observable]) -> Influence | No
 def _cells_read(net: Network, observable: Observable) -> set[int] | None:
     """None if the observable may read any cell."""
     cells = set()
-    for probe in probes(observable.value):
-        if probe.kind in ("count", "fired", "weight", "trace") and probe in net.watched:
-            cells.add(net.watched[probe])
-        elif probe.kind != "now":
+    for reading in readings_in(observable.value):
+        if reading.kind in ("count", "fired", "weight", "trace") and reading in net.watched:
+            cells.add(net.watched[reading])
+        elif reading.kind != "now":
             return None
     return cells
 

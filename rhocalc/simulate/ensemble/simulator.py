@@ -11,7 +11,7 @@ from attrs import Factory, evolve, frozen
 lazy from distributed import Client
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.printing import channel_text, indexed
 from rhocalc.engine.network.network import Network
 from rhocalc.errors import Source
@@ -64,7 +64,9 @@ class Simulator:
         theory = program.theory
         theory.require_classical()
         self.recipe = recipe
-        self.observables = theory.observables or (Observable("pending", (), Probe("count", "", (ANYTHING,))),)
+        self.observables = theory.observables or (
+            Observable("pending", (), Reading("count", "", (ANYTHING,))),
+        )
         self._build(program)
         if not theory.observables and (network := self._closed_network) and len(network.species) < 100:
             self.observables += _default_observables(network)
@@ -211,9 +213,11 @@ _LATEST: dict[object, Simulator] = {}  # a worker's
 
 def _default_observables(net: Network) -> tuple[Observable, ...]:
     """For a small model that observes nothing: each channel, and each weight that an update writes."""
-    found = [Observable(f"count({channel_text(c)})", (), Probe("count", "", (Equal(c),))) for c in net.offers]
+    found = [
+        Observable(f"count({channel_text(c)})", (), Reading("count", "", (Equal(c),))) for c in net.offers
+    ]
     moving = [
-        Observable(indexed(a[0], a[1:]), (), Probe("weight", a[0], a[1:]))
+        Observable(indexed(a[0], a[1:]), (), Reading("weight", a[0], a[1:]))
         for a in net.plastic_weights()
         if a != ("pending",)
     ]

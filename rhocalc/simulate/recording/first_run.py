@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from attrs import evolve
 
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.engine.adapter import adapt
 from rhocalc.engine.interface import Address, Engine, Shape
 from rhocalc.engine.readings import level
@@ -114,7 +114,7 @@ def _plastic_weights(engine: Engine) -> list[Address]:
 
 def _sample(weights: list[Address]) -> list[Observable]:
     chosen = sorted(random.Random(0).sample(range(len(weights)), min(FOLLOWED, len(weights))))
-    return [Observable(a[0], a[1:], Probe("weight", a[0], a[1:])) for a in map(weights.__getitem__, chosen)]
+    return [Observable(a[0], a[1:], Reading("weight", a[0], a[1:])) for a in map(weights.__getitem__, chosen)]
 
 
 def _weights(engine: Engine, plan: Experiment) -> dict[str, Any]:

@@ -7,7 +7,7 @@ private names as one counted species. Any other runs on the interpreter, if that
 from collections.abc import Sequence
 from contextlib import suppress
 
-from rhocalc.calculus.expressions import probes
+from rhocalc.calculus.expressions import readings_in
 from rhocalc.calculus.terms import Term
 from rhocalc.engine.adapter import adapt
 from rhocalc.engine.interface import Engine
@@ -31,7 +31,7 @@ def first_state(program: Program, observed: Sequence[Term]) -> tuple[Runnable, b
     if interpreter := _interpreter(program, observed):
         return interpreter, False
     if network is None:
-        network = Network.start(program.theory, program.term, probes(tuple(observed)))
+        network = Network.start(program.theory, program.term, readings_in(tuple(observed)))
         is_closed = network.anticipate()
     return network, is_closed
 
@@ -45,7 +45,7 @@ def first_engine(program: Program) -> Engine:
 def _small_network(program: Program, observed: Sequence[Term]) -> Network | None:
     with suppress(RhoError):  # if it is the model's own, the builder that is tried next meets it too
         if program.is_small:
-            read = probes(tuple(observed))
+            read = readings_in(tuple(observed))
             return Network.start(program.theory, program.term, read, most_reactions=_MOST_REACTIONS)
     return None
 

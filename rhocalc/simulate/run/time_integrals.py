@@ -10,7 +10,7 @@ from numpy.polynomial.legendre import Legendre
 from numpy.typing import NDArray
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Op, Probe, probes
+from rhocalc.calculus.expressions import Op, Reading, readings_in
 from rhocalc.calculus.terms import Term, subterms
 from rhocalc.engine.kernels.machine import FIRST_KEY, MOVES
 from rhocalc.engine.observables.frame import Column
@@ -56,19 +56,19 @@ def integrals(net: Runnable, rows: Column, term: Term) -> Column:
 
 
 def _refuse_moving_propensities(net: Runnable, term: Term) -> None:
-    for probe in probes(term):
-        position = net.routine.positions.get(probe.subject) if probe.kind == "propensity" else None
+    for reading in readings_in(term):
+        position = net.routine.positions.get(reading.subject) if reading.kind == "propensity" else None
         if position is not None and net.machine.timing[FIRST_KEY + position] & MOVES:
-            advice = f"observe fired({probe.subject}), whose growth per unit of time has the same mean"
-            message = f"the propensity of {probe.subject} moves between events, and cannot be averaged"
-            raise RhoError("model", f"{message}; {advice}", probe.place)
+            advice = f"observe fired({reading.subject}), whose growth per unit of time has the same mean"
+            message = f"the propensity of {reading.subject} moves between events, and cannot be averaged"
+            raise RhoError("model", f"{message}; {advice}", reading.place)
 
 
 def _exponentials(frame: Rows, term: Term) -> Exponentials | None:
     """A term as a function of the time since each row's start, if it has that form."""
     if not moves(term):
         return [(frame.values(term), 0.0)]
-    if type(term) is Probe and term.kind == "trace":
+    if type(term) is Reading and term.kind == "trace":
         cell = frame.net.watched[term]
         return [(frame.trace(cell), 1 / frame.time_constant(cell))]
     is_fold = is_op(term, "sum", "mean") and is_op(term.args[0], "list")
@@ -124,9 +124,9 @@ def _is_moving_comparison(term: Term) -> bool:
 def _time_scales(frame: Rows, term: Term) -> Column:
     """For each wait, the least of its length and the time constants of the traces that a term reads."""
     scales = frame.header(LENGTH)
-    for probe in probes(term):
-        if probe.kind == "trace":
-            scales = np.minimum(scales, frame.time_constant(frame.net.watched[probe]))
+    for reading in readings_in(term):
+        if reading.kind == "trace":
+            scales = np.minimum(scales, frame.time_constant(frame.net.watched[reading]))
     return scales
 
 

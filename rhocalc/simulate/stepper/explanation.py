@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from rhocalc.calculus.expressions import Probe, probes
+from rhocalc.calculus.expressions import Reading, readings_in
 from rhocalc.calculus.printing import brief, channel_text, shortened
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import TRUE, Term, evaluate
@@ -66,11 +66,11 @@ def _rate(engine: Engine, shape: Shape) -> str:
     price: Term = evaluate(key.price, key.env(shape.indices))
     written = f"|{brief(price, 200)}|²" if key.is_amplitude else brief(price, 200)
     readings = [
-        f"{brief(probe)} = {figure(value_of(engine, probe))}"
-        for probe in dict.fromkeys(probes(price))
-        if probe != price and not is_private(probe)
+        f"{brief(reading)} = {figure(value_of(engine, reading))}"
+        for reading in dict.fromkeys(readings_in(price))
+        if reading != price and not is_private(reading)
     ]
-    if not (readings or key.is_amplitude or type(price) is Probe):
+    if not (readings or key.is_amplitude or type(price) is Reading):
         return ""
     return f", from {written}" + (f" with {shortened(', '.join(readings), 400)}" if readings else "")
 

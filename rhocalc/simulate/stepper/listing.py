@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import accumulate, chain
 from typing import Any, NamedTuple, overload
 
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.printing import brief, indexed, shortened
 from rhocalc.engine.interface import Engine, Family, Handle, Inspection
 from rhocalc.errors import RhoError
@@ -131,7 +131,7 @@ class Numbering:
 class Redexes(Shown, Sequence[Redex]):
     """A sequence of all that passed the filter, which is shown a page at a time."""
 
-    def __init__(self, numbering: Numbering, key: Probe | None, blocked: bool | None, page: int) -> None:
+    def __init__(self, numbering: Numbering, key: Reading | None, blocked: bool | None, page: int) -> None:
         self._numbering = numbering
         self._spans = [
             range(first, first + len(one.redexes))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe, probes
+from rhocalc.calculus.expressions import Reading, readings_in
 from rhocalc.calculus.printing import brief, indexed
 from rhocalc.calculus.terms import Term, is_closed
 from rhocalc.calculus.values import as_float
@@ -82,7 +82,7 @@ class Stepper(Shown):
     def redexes(self, key: str | None = None, *, blocked: bool | None = None, page: int = 1) -> Redexes:
         """`key` is as in `syn` or `syn[0, _]`. A filter leaves each redex its number."""
         narrowed = None if key is None else self.program.read(f"propensity({key})")
-        if key is not None and type(narrowed) is not Probe:
+        if key is not None and type(narrowed) is not Reading:
             raise RhoError("model", f"{key} is not a key, as in k or k[0, _]")
         return Redexes(self._moves.numbering, narrowed, blocked, _whole(page, "a page", 1))
 
@@ -107,7 +107,7 @@ class Stepper(Shown):
         """Have every later change report this value."""
         term = self._read(expression)
         value = self._moves.attempt(term)
-        if any(p.kind == "fired" and p.args and not self._engine.follows(p) for p in probes(term)):
+        if any(p.kind == "fired" and p.args and not self._engine.follows(p) for p in readings_in(term)):
             with self._moves.moving():
                 self._observe(term)
                 self._moves.finish(f"watch {expression}")
@@ -201,7 +201,7 @@ class Stepper(Shown):
     def remove(self, namespace: str) -> Change:
         """Discard every message on the channels of a namespace, such as `@[*net, _, 3]`."""
         counted = self.program.read(f"count({namespace})")
-        if type(counted) is not Probe or not is_closed(counted.args[0]):
+        if type(counted) is not Reading or not is_closed(counted.args[0]):
             raise RhoError("model", f"{namespace} is not a namespace, as in a or @[*net, _, 3]")
         with self._moves.moving(frequent=True):
             self._engine.remove(counted.args[0])
@@ -210,7 +210,11 @@ class Stepper(Shown):
     def set(self, entry: str, value: Any) -> Change:
         """Write a weight or a trace. The value is a number, or an expression as text."""
         target = self.program.read(entry)
-        if type(target) is not Probe or target.kind not in ("weight", "trace") or not is_closed(target.args):
+        if (
+            type(target) is not Reading
+            or target.kind not in ("weight", "trace")
+            or not is_closed(target.args)
+        ):
             raise RhoError("model", f"{entry} is not a weight or a trace, so it cannot be set")
         exact = self.exact_value(value) if isinstance(value, str) else from_python(value, "the value")
         as_float(exact, f"a {target.kind}")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import Probe
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.printing import channel_text, shortened
 from rhocalc.calculus.processes import After, New, Par, Send, parts
 from rhocalc.calculus.receipts import Receipt
@@ -24,7 +24,7 @@ from rhocalc.files import FilePath, replacing
 from rhocalc.simulate.run.trajectory import Checkpoint, Collection
 from rhocalc.simulate.storage.fingerprint import FIRST_TERM, Fingerprint, Identity, keeps_order
 from rhocalc.simulate.storage.term_text import TermText
-from rhocalc.syntax.elaboration.scope import CONSTANT, OBSERVABLE, PROCESS, Reading
+from rhocalc.syntax.elaboration.scope import CONSTANT, OBSERVABLE, PROCESS, Access
 from rhocalc.syntax.elaboration.terms import PRINTERS
 from rhocalc.syntax.program import Program
 from rhocalc.theory.theory import Intervention, Theory
@@ -171,7 +171,7 @@ def _encoded(program: Program, checkpoint: Checkpoint) -> dict[str, Any]:
         "delayed": delayed,
         "scheduled": saved.sequence,
         "interventions": (horizon, sum(event.time == horizon for event in done)),
-        "fired": {write(Probe("fired", k, ()) if type(k) is str else k): n for k, n in saved.fired.items()},
+        "fired": {write(Reading("fired", k, ()) if type(k) is str else k): n for k, n in saved.fired.items()},
         "names": {
             word: name.uri or int(name.text.removeprefix("fresh_")) for word, name in names.undeclared.items()
         },
@@ -267,8 +267,8 @@ class _Decoder:
             layout=StoreLayout(tuple(fields["store"]), closures) if fields["store"] else None,
         )
 
-    def _values(self, written: list[int | str], reading: Reading) -> tuple[Term, ...]:
-        return tuple([self.names.read(one, reading, "") if isinstance(one, str) else one for one in written])
+    def _values(self, written: list[int | str], access: Access) -> tuple[Term, ...]:
+        return tuple([self.names.read(one, access, "") if isinstance(one, str) else one for one in written])
 
     def _species(self, text: str) -> Term:
         term = self.known.get(text) or self.names.read(text, PROCESS, "")
@@ -288,10 +288,12 @@ class _Decoder:
             entries[name, *self._values(indices, CONSTANT)] = float(value), extra
         return entries
 
-    def _counter(self, text: str) -> Probe | str:
-        probe = self.names.read(text, OBSERVABLE, "")
-        _require(type(probe) is Probe and probe.kind == "fired", f"{text[:60]!a} is not a count of events")
-        counter: Probe | str = probe if probe.args else probe.subject
+    def _counter(self, text: str) -> Reading | str:
+        reading = self.names.read(text, OBSERVABLE, "")
+        _require(
+            type(reading) is Reading and reading.kind == "fired", f"{text[:60]!a} is not a count of events"
+        )
+        counter: Reading | str = reading if reading.args else reading.subject
         return counter
 
     def _pending(self, horizon: float, done: int) -> list[tuple[float, int, Term | Intervention]]:

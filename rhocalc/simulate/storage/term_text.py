@@ -7,7 +7,7 @@ from attrs import evolve
 from rhocalc.calculus.graphs import Graph
 from rhocalc.calculus.printing import PROCESS, Printer
 from rhocalc.calculus.terms import Name, Symbol, Term, subterms
-from rhocalc.syntax.elaboration.scope import Declared, Reading
+from rhocalc.syntax.elaboration.scope import Access, Declared
 from rhocalc.syntax.program import Program
 
 
@@ -53,8 +53,8 @@ class TermText:
             return text
         return _Printer(self, printer.constants).term(term)
 
-    def read(self, text: str, reading: Reading, name: str) -> Term:
-        return self._reader.read(text, reading, name)
+    def read(self, text: str, access: Access, name: str) -> Term:
+        return self._reader.read(text, access, name)
 
 
 class _Printer(Printer):

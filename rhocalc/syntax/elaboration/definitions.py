@@ -48,7 +48,7 @@ def _read_cycle(members: list[Declared]) -> dict[str, Definition]:
     """Read the bodies of defs that use one another."""
     cycle = {member.definition: member for member in members if member.definition}
     for definition, member in cycle.items():
-        inner = evolve(member.scope, cycle=frozenset(cycle), reading=BODY)
+        inner = evolve(member.scope, cycle=frozenset(cycle), access=BODY)
         inner = inner.binding(
             {variable.text: variable for variable in definition.variables if variable.text != "_"}
         )

@@ -1,11 +1,11 @@
-"""Parse trees to probes: weights, traces, `now`, `count` and the rest, each only where it may be read."""
+"""Parse trees to readings: weights, traces, `now`, `count` and the rest, each only where it may be read."""
 
 from collections.abc import Sequence
 from typing import Any, cast
 
 from lark import Token
 
-from rhocalc.calculus.expressions import Case, Match, Op, Probe, ProbeKind
+from rhocalc.calculus.expressions import Case, Match, Op, Reading, ReadingKind
 from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import After
@@ -23,7 +23,7 @@ DRAWS = [name for name, row in OPERATORS.items() if row.draws]
 def is_observable(name: Syntax, meaning: Any, scope: Scope) -> bool:
     """Whether a name means an observable. One may share its name with a channel or a key."""
     hidden = name in scope.locals or not (meaning is None or type(meaning) is Name or _is_key(meaning))
-    return scope.reading is OBSERVABLE and name in scope.observables and not hidden
+    return scope.access is OBSERVABLE and name in scope.observables and not hidden
 
 
 def named(name: Syntax, indices: Sequence[Syntax], scope: Scope) -> Term:
@@ -32,7 +32,7 @@ def named(name: Syntax, indices: Sequence[Syntax], scope: Scope) -> Term:
     if is_observable(name, meaning, scope):
         return _observable(name, tuple([scope.static(index, "an index") for index in indices]), scope)
     if meaning is None and name == "now" and not indices:
-        return _probe("now", "now", (), name, scope)
+        return _reading("now", "now", (), name, scope)
     if meaning is None and name in OPERATORS and OPERATORS[name].notation == "constant" and not indices:
         return Op(str(name), (), scope.place(name))
     if meaning is None:
@@ -47,18 +47,18 @@ def named(name: Syntax, indices: Sequence[Syntax], scope: Scope) -> Term:
         raise scope.error(name, f"{name} is declared as `{meaning.kind}`, and is used as {use[meaning.kind]}")
     scope.check_arity(name, len(indices), meaning.arity, meaning.arity, "index")
     values = [scope.static(index, "an index") for index in indices]
-    return _probe(meaning.kind, str(name), tuple(values), name, scope)
+    return _reading(meaning.kind, str(name), tuple(values), name, scope)
 
 
 def call(name: Syntax, argument: Syntax, scope: Scope) -> Term:
-    kind = cast(ProbeKind, str(name))
+    kind = cast(ReadingKind, str(name))
     if kind in ("fired", "propensity"):
         return _of_key(kind, name, argument, scope)
-    return _probe(kind, "", (formulae.formula(argument, scope),), name, scope)
+    return _reading(kind, "", (formulae.formula(argument, scope),), name, scope)
 
 
 def draw(name: Syntax, args: tuple[Term, ...], scope: Scope) -> Term:
-    return _probe("draw", str(name), args, name, scope)
+    return _reading("draw", str(name), args, name, scope)
 
 
 def check(term: Term, node: Syntax, scope: Scope) -> None:
@@ -70,8 +70,8 @@ def check(term: Term, node: Syntax, scope: Scope) -> None:
         check(term.delay, node, scope.in_delay())
         check(term.body, node, scope)
     elif is_dynamic(term) and isinstance(term, Compound):
-        if type(term) is Probe:
-            _probe(term.kind, term.subject, term.args, node, scope)
+        if type(term) is Reading:
+            _reading(term.kind, term.subject, term.args, node, scope)
         check(term.fields(), node, scope)
 
 
@@ -79,7 +79,7 @@ def _is_key(meaning: Any) -> bool:
     return type(meaning) is Declared and meaning.kind == "key"
 
 
-def _of_key(kind: ProbeKind, word: Syntax, argument: Syntax, scope: Scope) -> Term:
+def _of_key(kind: ReadingKind, word: Syntax, argument: Syntax, scope: Scope) -> Term:
     narrowed = not isinstance(argument, Token) and argument.data == "index"
     name, indices = (argument.children[0], argument.children[1].children) if narrowed else (argument, [])
     if not isinstance(name, Token):
@@ -89,7 +89,9 @@ def _of_key(kind: ProbeKind, word: Syntax, argument: Syntax, scope: Scope) -> Te
     if narrowed:
         arity = 0 if name == "default" else scope.globals[name].arity
         scope.check_arity(name, len(indices), arity, arity, "index")
-    return _probe(kind, str(name), tuple([formulae.formula(index, scope) for index in indices]), word, scope)
+    return _reading(
+        kind, str(name), tuple([formulae.formula(index, scope) for index in indices]), word, scope
+    )
 
 
 def _observable(name: Syntax, indices: tuple[Term, ...], scope: Scope) -> Term:
@@ -105,13 +107,13 @@ def _observable(name: Syntax, indices: tuple[Term, ...], scope: Scope) -> Term:
     return Match(wanted, (*cases, Case(ANYTHING, (), Op("fail", (missing,), scope.place(name)))))
 
 
-def _probe(kind: ProbeKind, subject: str, args: tuple[Term, ...], node: Syntax, scope: Scope) -> Probe:
-    if kind == "draw" and kind not in scope.reading.kinds:
+def _reading(kind: ReadingKind, subject: str, args: tuple[Term, ...], node: Syntax, scope: Scope) -> Reading:
+    if kind == "draw" and kind not in scope.access.kinds:
         places = "an update, a receipt's body, an `after`'s delay or a weight's initial value"
         raise scope.error(node, f"{subject}(...) is a random draw, which may stand only in {places}")
-    if kind not in scope.reading.kinds:
+    if kind not in scope.access.kinds:
         what = f"the {kind} {subject}" if kind in ("weight", "trace") else kind
-        raise scope.error(node, f"{scope.reading.what} may not read {what}")
-    if kind == "count" and scope.reading is AMPLITUDE and not is_definite(args[0]):
-        raise scope.error(node, f"{scope.reading.what} may count one definite channel, but not a namespace")
-    return Probe(kind, subject, args, scope.place(node))
+        raise scope.error(node, f"{scope.access.what} may not read {what}")
+    if kind == "count" and scope.access is AMPLITUDE and not is_definite(args[0]):
+        raise scope.error(node, f"{scope.access.what} may count one definite channel, but not a namespace")
+    return Reading(kind, subject, args, scope.place(node))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from attrs import evolve, frozen
 
 from rhocalc.calculus.collections import Map
-from rhocalc.calculus.expressions import If, Match, ProbeKind
+from rhocalc.calculus.expressions import If, Match, ReadingKind
 from rhocalc.calculus.processes import NIL, Bundle
 from rhocalc.calculus.recursion import Definition
 from rhocalc.calculus.terms import FALSE, TRUE, Term, Var, channel, evaluate, is_dynamic
@@ -68,22 +68,22 @@ class Lazy:
         return self._value[0]
 
 
-class Reading(NamedTuple):
+class Access(NamedTuple):
     """What the text being read may know of the configuration."""
 
     what: str
-    kinds: frozenset[ProbeKind]
+    kinds: frozenset[ReadingKind]
 
 
-CONSTANT = Reading("a constant", frozenset())
-INITIAL_VALUE = Reading("a weight's initial value", frozenset({"draw"}))
-PROCESS = Reading("a process", frozenset({"weight"}))
-BODY = Reading("a process", PROCESS.kinds | {"draw"})  # a receipt's body, or an `after`'s delay
-AMPLITUDE = Reading("an amplitude", PROCESS.kinds | {"count"})
-RATE = Reading("a rate", AMPLITUDE.kinds | {"trace", "now"})
-UPDATE = Reading("an update", RATE.kinds | {"draw"})
-OBSERVABLE = Reading("an observable", RATE.kinds | {"payloads", "holds", "fired", "propensity"})
-MACRO = Reading("a def", OBSERVABLE.kinds | {"draw"})  # each use is checked where it stands
+CONSTANT = Access("a constant", frozenset())
+INITIAL_VALUE = Access("a weight's initial value", frozenset({"draw"}))
+PROCESS = Access("a process", frozenset({"weight"}))
+BODY = Access("a process", PROCESS.kinds | {"draw"})  # a receipt's body, or an `after`'s delay
+AMPLITUDE = Access("an amplitude", PROCESS.kinds | {"count"})
+RATE = Access("a rate", AMPLITUDE.kinds | {"trace", "now"})
+UPDATE = Access("an update", RATE.kinds | {"draw"})
+OBSERVABLE = Access("an observable", RATE.kinds | {"payloads", "holds", "fired", "propensity"})
+MACRO = Access("a def", OBSERVABLE.kinds | {"draw"})  # each use is checked where it stands
 
 
 @frozen
@@ -98,7 +98,7 @@ class Scope:
     macros: dict[str, Lazy]  # each gives a def's variables and its body
     read_term: Callable[[Syntax, Scope], Term]  # `terms.term`, for the modules that `terms` imports
     locals: Mapping[str, Term] = {}
-    reading: Reading = CONSTANT
+    access: Access = CONSTANT
     cycle: frozenset[Definition] = frozenset()  # the recursive defs whose bodies are being read
     any_channel: bool = False  # an identifier that is not declared is a channel
 
@@ -152,12 +152,12 @@ class Scope:
         if token != "_" and token in beside:
             raise self.error(token, f"{token} is bound twice here; rename one of them")
 
-    def may_read(self, reading: Reading) -> Scope:
-        return self if reading is self.reading else evolve(self, reading=reading)
+    def may_read(self, access: Access) -> Scope:
+        return self if access is self.access else evolve(self, access=access)
 
     def in_delay(self) -> Scope:
         """The scope of an `after`'s delay, which may draw wherever a process may stand."""
-        return self.may_read(BODY) if self.reading is PROCESS else self
+        return self.may_read(BODY) if self.access is PROCESS else self
 
     def meaning(self, token: Syntax) -> Any:
         """A term, a Declared, or None if the identifier is not declared."""
@@ -176,5 +176,5 @@ class Scope:
         if token in ELSEWHERE:
             return self.error(token, ELSEWHERE[token])
         known = [*LITERALS, *also, *self.globals, *self.locals]
-        hint = suggestion(token, known + [*self.observables] * (self.reading is OBSERVABLE))
+        hint = suggestion(token, known + [*self.observables] * (self.access is OBSERVABLE))
         return self.error(token, f"{token} is not declared{hint or '; declare it as a channel or a param'}")

@@ -5,7 +5,7 @@ from itertools import pairwise
 from attrs import evolve
 from lark import Tree
 
-from rhocalc.calculus.expressions import Loop, Op, Probe, probes
+from rhocalc.calculus.expressions import Loop, Op, Reading, readings_in
 from rhocalc.calculus.terms import STATE, TRUE, Term, Var, evaluate, is_dynamic, takes_draws
 from rhocalc.logic.formulae import Formula
 from rhocalc.syntax.elaboration import formulae, readings, terms
@@ -42,9 +42,9 @@ def key(scope: Scope, name: Syntax, brackets: Syntax, shape: Syntax, where: Synt
     for statement in steps:
         first, *rest = statement.children
         if statement.data in _PRICES:
-            reading = before.may_read(AMPLITUDE if statement.data == "amplitude" else RATE)
-            price = 1 if rest[0] is None else terms.term(rest[0], reading)
-            readings.check(price, rest[0], reading)
+            access = before.may_read(AMPLITUDE if statement.data == "amplitude" else RATE)
+            price = 1 if rest[0] is None else terms.term(rest[0], access)
+            readings.check(price, rest[0], access)
             prices.append((first, price))
         elif statement.data == "cost":
             costs.append(Cost(*(evaluate(before.may_read(RATE).static(part, "a cost")) for part in rest)))
@@ -93,7 +93,7 @@ def block(steps: list[Syntax], scope: Scope, may_add: bool) -> tuple[Statement, 
     update = reader.block(steps, scope.may_read(UPDATE))
     written = {step.target.subject for step in assignments(update)}
     for node, where, value in reader.lists:
-        if not written.isdisjoint(probe.subject for probe in probes(value)):
+        if not written.isdisjoint(reading.subject for reading in readings_in(value)):
             raise where.error(
                 node, "a `let` cannot keep a list of weights that change; keep its sum or its entries"
             )
@@ -171,13 +171,13 @@ class _Reader:
         update.append(Local(variable, value))
         return variable
 
-    def _target(self, name: Syntax, args: Syntax, scope: Scope) -> Probe:
+    def _target(self, name: Syntax, args: Syntax, scope: Scope) -> Reading:
         meaning = scope.meaning(name)
         if meaning is None:
             raise scope.undeclared(name)
         if type(meaning) is not Declared or meaning.kind not in ("weight", "trace"):
             raise scope.error(name, f"{name} is not a weight or a trace, so `:=` cannot change it")
-        target: Probe = readings.named(name, args.children if args else [], scope)
+        target: Reading = readings.named(name, args.children if args else [], scope)
         return target
 
     def _perform(self, name: Syntax, args: list[Syntax], scope: Scope, update: list[Statement]) -> None:
@@ -198,5 +198,5 @@ class _Reader:
         if self._performed > UPDATE_USES:
             raise scope.error(name, f"a key may unfold {UPDATE_USES:,} uses of updates at most", "limit")
         self._performing.append(name)
-        update += self.block(body.children, evolve(meaning.scope, locals=given, reading=UPDATE))
+        update += self.block(body.children, evolve(meaning.scope, locals=given, access=UPDATE))
         self._performing.pop()

@@ -5,7 +5,7 @@ from fractions import Fraction
 from math import inf
 from typing import NamedTuple
 
-from rhocalc.calculus.expressions import If, Op, Probe, probes
+from rhocalc.calculus.expressions import If, Op, Reading, readings_in
 from rhocalc.calculus.printing import brief, channel_text, shortened
 from rhocalc.calculus.terms import Compound, Env, Term, Var, is_dynamic, subterms
 from rhocalc.theory.admissibility.conditions import IRRATIONAL
@@ -71,9 +71,9 @@ def finiteness(theory: Theory, survey: Survey) -> Finiteness:
 
 def _clock(theory: Theory, survey: Survey) -> str:
     steps = tuple([step for key in theory.all_keys for step in statements(key.update)])
-    for probe in probes((steps, *(key.price for key in theory.all_keys))):
-        if probe.kind in ("trace", "now"):
-            return f"the trace {probe.subject}" if probe.kind == "trace" else "`now`"
+    for reading in readings_in((steps, *(key.price for key in theory.all_keys))):
+        if reading.kind in ("trace", "now"):
+            return f"the trace {reading.subject}" if reading.kind == "trace" else "`now`"
     return "`at`" if theory.interventions else "`after`" if survey.has_delays else ""
 
 
@@ -81,7 +81,7 @@ def _draws(theory: Theory, survey: Survey) -> bool:
     updates = [key.update for key in theory.all_keys]
     initial = [table.value for table in theory.tables.values()]
     return any(
-        type(part) is Probe and part.kind == "draw"
+        type(part) is Reading and part.kind == "draw"
         for part in subterms((*survey.receipts, *updates, *initial))
     )
 
@@ -144,7 +144,7 @@ def _drift(value: Term, definitions: Env) -> _Drift:
         return _Drift(-inf, -inf)
     if type(value) is Var:
         return _drift(definitions[value], definitions)
-    if type(value) is Probe:
+    if type(value) is Reading:
         return _Drift(0, 0)
     if is_op(value, "clamp"):
         return _drift(Op("min", (Op("max", value.args[:2]), value.args[2])), definitions)
@@ -162,7 +162,7 @@ def _drift(value: Term, definitions: Env) -> _Drift:
     return _Drift(either_way, either_way)
 
 
-def _bounded_sides(target: Probe, condition: Term, holds: bool) -> Iterator[str]:
+def _bounded_sides(target: Reading, condition: Term, holds: bool) -> Iterator[str]:
     """The side on which a guard such as `w < 2` bounds the entry that is written under it."""
     if type(condition) is Op and condition.name in ("<", "<=", ">", ">="):
         for (entry, limit), is_left in ((condition.args, True), (condition.args[::-1], False)):

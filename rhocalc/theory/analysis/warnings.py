@@ -6,7 +6,7 @@ from itertools import islice, product
 from math import inf
 from typing import NamedTuple
 
-from rhocalc.calculus.expressions import Op, Probe, probes
+from rhocalc.calculus.expressions import Op, Reading, readings_in
 from rhocalc.calculus.printing import brief, channel_text, shortened
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.receipts import Arm, Receipt
@@ -70,21 +70,21 @@ def _squared_counts(theory: Theory) -> Iterator[Remark]:
         # With a value for each index, a key's channel and the count of it are one formula.
         values: Env = {index: Name(index.text) for index in key.indices}
         reactants = [substitute(channel, values) for channel in _reactants(key.formula)]
-        counts = Counter[Probe]()
+        counts = Counter[Reading]()
         for factor, power in () if key.is_instant else _factors(key.price, 1):
-            if type(factor) is Probe and factor.kind == "count":
+            if type(factor) is Reading and factor.kind == "count":
                 counts[factor] += power
-        for probe, power in counts.items():
+        for reading, power in counts.items():
             try:
-                is_reactant = evaluate(probe.args[0], values) in reactants
+                is_reactant = evaluate(reading.args[0], values) in reactants
             except RhoError:  # it computes with an index, so it is another channel
                 continue
             if is_reactant and power > 0:
                 message = (
-                    f"the rate of {key.name} multiplies by {brief(probe)}, which counts its own reactant. "
+                    f"the rate of {key.name} multiplies by {brief(reading)}, which counts its own reactant. "
                     "Each message already has a redex at that rate, so the count is squared"
                 )
-                yield Remark(message, probe.place or key.place)
+                yield Remark(message, reading.place or key.place)
 
 
 def _reactants(formula: Formula) -> list[Formula]:
@@ -103,7 +103,7 @@ def _factors(term: Term, power: int) -> Iterator[tuple[Term, int]]:
         yield from _factors(term.args[0], power)
         yield from _factors(term.args[1], power if term.name == "*" else -power)
     else:
-        yield from [(term, 1)] if power > 0 else [(probe, -1) for probe in probes(term)]
+        yield from [(term, 1)] if power > 0 else [(reading, -1) for reading in readings_in(term)]
 
 
 def _faults(survey: Survey) -> Iterator[Remark]:
@@ -248,11 +248,11 @@ def _watched(theory: Theory) -> Iterator[Formula]:
     yield from (capacity.namespace for capacity in theory.capacities if not capacity.drops)
     readers = [one.value for one in theory.observables]
     readers += [term for key in theory.keys_and_ats for term in (key.price, *statements(key.update))]
-    for probe in probes(tuple(readers)):
-        if probe.kind in ("count", "payloads"):
-            yield probe.args[0]
-        elif probe.kind == "holds":
-            yield from (part.channel for part in probe.args[0].walk() if type(part) is Out)
+    for reading in readings_in(tuple(readers)):
+        if reading.kind in ("count", "payloads"):
+            yield reading.args[0]
+        elif reading.kind == "holds":
+            yield from (part.channel for part in reading.args[0].walk() if type(part) is Out)
 
 
 def _values(arities: set[Arity]) -> str:
