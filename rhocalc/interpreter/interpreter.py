@@ -128,7 +128,8 @@ class Interpreter(Runtime):
             reaction = inspection.reaction_at(self, index)
             if reaction.stage == FAULTY:
                 raise self.faults[index]
-            raise bad_rate(m, index, *self.claim_of(reaction), inspection.rate_of(self, index))
+            m.fault, (key, indices) = 0, self.claim_of(reaction)
+            raise bad_rate(m, index, key, indices, inspection.rate_of(self, index), self.deferred)
 
     def make_room(self) -> None:
         make_timer_room(self.state, 0)

@@ -45,6 +45,7 @@ class Runtime:
         self.observed = tuple(observed)
         self.fault: RhoError | None = None  # the last that an instruction met
         self.faults: dict[int, RhoError] = {}  # by reaction
+        self.deferred: list[RhoError] = []  # raised if generated code reaches the operand that stands for one
         self.has_started = False
         self.machine = m = new_machine(self.theory)
         self._callback = routine.interpreted(m)
@@ -113,7 +114,11 @@ class Runtime:
                 for name in names:
                     setattr(struct, name, copy.copy(getattr(struct, name)))
             self.codec.own()
-            self.faults, self.watched = self.faults.copy(), self.watched.copy()
+            self.faults, self.deferred, self.watched = (
+                self.faults.copy(),
+                self.deferred[:],
+                self.watched.copy(),
+            )
 
     def pin(self) -> None:
         self.machine.interpreter_state = self.state.pin()

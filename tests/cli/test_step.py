@@ -83,6 +83,7 @@ def test_any_line_is_obeyed_or_changes_nothing(tmp_path_factory, command, words)
         assert "Traceback" not in repr(reply) and json.dumps(reply.as_dict())
 
 
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")  # the child only calls exec
 def test_the_prompt_in_a_terminal(tmp_path):
     rhocalc.parse(PAIR).start(1).step()  # so that the kernel is compiled
     (tmp_path / "cache").mkdir()

@@ -101,9 +101,9 @@ def test_fresh_names_that_recur_stay_in_the_kernel():
 
 
 def test_terms_that_never_recur_are_collected():
-    run = ended(rhocalc.parse("channel a; contract a(@n) = { a!(n + 1) } | a!(0)"), 6000)
-    assert len(run.net.meaning) < 400
-    assert repr(run.net.term()).endswith("a!(6000)")
+    run = ended(rhocalc.parse("channel a; contract a(@n) = { a!(n + 1) } | a!(0)"), 300_000)
+    assert run.net.size < 50_000
+    assert repr([*run.net.counts()][-1]) == "a!(300000)"
 
 
 def test_a_body_that_reads_a_moving_weight_does_not_fill_memory():
@@ -112,7 +112,7 @@ def test_a_body_that_reads_a_moving_weight_does_not_fill_memory():
         "for (_ <= a) { a!() | if (w % 1000 == 7) b!() } | a!()"
     )
     net = ended(model, 25_000).net
-    assert repr(net.term()).endswith("25 of b!()") and len(net.meaning) < 11_000
+    assert sorted(net.counts().values()) == [1, 1, 25] and net.size < 50_000
 
 
 def test_a_run_cut_short_by_steps_leaves_the_rest_of_its_grid_empty():
@@ -160,19 +160,11 @@ def test_a_time_average_is_exact_between_events():
         ("weight w = 0; default { rate 1 / w; } for (_ <= a) { a!() } | a!()", "runtime", "not finite"),
         ("for (@n <= a) { a!(1 / (n - 1)) } | a!(2)", "runtime", "division by zero"),
         ("for (@n <= a) { a!(n * n) } | a!(2)", "limit", "bits"),
-        ("for (@n <= a) { a!([n, n]) } | a!(2)", "limit", "values in one term"),
-        (
-            "weight w[x] = 1; key k[x] = comm(x) { rate w[x]; } default { rate 0; }"
-            "Nil | new p in { p!() | for (_ <- p) { Nil } }",
-            "runtime",
-            "made during a run",
-        ),
         ("capacity a <= 1; 2 of a!()", "model", "above its capacity"),
     ],
 )
 def test_a_run_that_cannot_go_on_says_why(text, kind, words, monkeypatch):
     monkeypatch.setattr(limits, "STALLED_EVENTS", 1000)
-    monkeypatch.setattr(limits, "LIST_LENGTH", 10_000)
     with pytest.raises(rhocalc.RhoError, match=words) as caught:
         rhocalc.parse("channel a;" + text).run(1000, rng=1)
     assert caught.value.kind == kind

@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from hashlib import blake2b
 from itertools import compress
@@ -46,7 +46,7 @@ from rhocalc.engine.network.pooling import dissolve, unpooled
 from rhocalc.engine.network.pricing import label
 from rhocalc.engine.network.products import Outcome
 from rhocalc.engine.network.species import UNMEASURED, handling_cost, inside, intern, with_sums
-from rhocalc.engine.network.tables import Address, Tables
+from rhocalc.engine.network.tables import Address, Tables, reached_fault
 from rhocalc.engine.network.watching import watch
 from rhocalc.errors import Place, RhoError
 from rhocalc.logic.formulae import Formula
@@ -270,11 +270,9 @@ class Network(Tables):
     def _bad_rate(self, index: int) -> RhoError:
         self.machine.fault = 0
         m, reaction, rate = self.machine, self.reactions[index], factors(self, index).rate
-        if fault := self.reached_fault(f"the rate of {label(reaction)} at time {m.time:.6g}"):
-            return fault.at(reaction.key.place)
         threshold = self.thresholds.get(index)
         has_negative = bool(threshold and has_negative_group(m, threshold.record))
-        return bad_rate(m, index, reaction.key, reaction.indices, rate, has_negative)
+        return bad_rate(m, index, reaction.key, reaction.indices, rate, self.deferred, has_negative)
 
     def prepare(self, keeps_log: bool) -> None:
         self.routine.hasten(self.machine)
@@ -424,10 +422,18 @@ def add_drawn_weight(
 
 
 def bad_rate(
-    m: Machine, index: int, key: Key, indices: tuple[Term, ...], rate: float, has_negative_group: bool = False
+    m: Machine,
+    index: int,
+    key: Key,
+    indices: tuple[Term, ...],
+    rate: float,
+    deferred: Sequence[RhoError],
+    has_negative_group: bool = False,
 ) -> RhoError:
     """The error of a reaction that the kernel could not give a propensity."""
     subject, when = f"the rate of {indexed(key.name, indices)}", f"at time {m.time:.6g}"
+    if fault := reached_fault(m, deferred, f"{subject} {when}"):
+        return fault.at(key.place)
     what = "too large for a float, with its number of redexes"
     if math.isnan(rate):
         what = "undefined (not finite)"

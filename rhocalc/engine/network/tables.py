@@ -58,6 +58,12 @@ def new_machine(theory: Theory) -> Machine:
     return m
 
 
+def reached_fault(m: Machine, deferred: Sequence[RhoError], context: str) -> RhoError | None:
+    """The error that made a rate or an update undefined, if a constant such as `fail("why")` did."""
+    operand, m.fault = m.fault, 0
+    return deferred[-1 - operand].during_run(context) if operand else None
+
+
 def exact_level(level: float, lattice: float) -> Term:
     """The number that a weight's float stands for, given the denominator of its lattice."""
     if lattice > 0 and abs(level * lattice) < 2**50:
@@ -182,11 +188,6 @@ class Tables:
         if value not in self.constants:
             self.constants[value] = self.cell(value)
         return self.constants[value]
-
-    def reached_fault(self, context: str) -> RhoError | None:
-        """The error that made a rate or an update undefined, if a constant such as `fail("why")` did."""
-        operand, self.machine.fault = self.machine.fault, 0
-        return self.deferred[-1 - operand].during_run(context) if operand else None
 
     def occupancy(self, channel: Term) -> int:
         """The cell that counts the messages on a channel that a capacity bounds or a key counts."""

@@ -94,6 +94,7 @@ ROWS = 102  # the same for the rows of a loop; arguments c say which columns adv
 RECALL = 103  # slot b gets the operands that are remembered for arguments c, and goes to a; or else a key
 REMEMBER = 104  # the operands a, and the cells touched since c, for the key b
 TOUCHED = 105  # how many cells have been touched
+DEFER = 106  # the negative operand that stands for the last fault
 
 
 class Template(Record):

@@ -4,7 +4,6 @@ The arithmetic of a rate or an update is in the theory's generated function. The
 the cells that it is to work on for one reaction, which are its *operands*.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from functools import partial
@@ -168,11 +167,13 @@ class KeyCompiler(ClaimCompiler):
             cell, unused = self.result(op.MOVE, self.constant(UNUSED)), Label()
             self.unless(unused, operand.guard, slots, None)
             if is_optional := operand in block.optional:  # a fault counts only if the code gets to use it
-                self.emit(op.CONSTANT, cell, self.constant(math.nan))
-                self.jump(op.TRY, unused)
+                self.jump(op.TRY, faulty := Label())
             self.emit(op.MOVE, cell, self._operand(operand, slots, is_update))
             if is_optional:
                 self.emit(op.TRY)
+                self.jump(op.JUMP, unused)
+                self.place(faulty)
+                self.emit(op.DEFER, cell)
             for write in block.writes:
                 if write.operand == position and not self.tables[write.table].is_trace:
                     self._written(cell, write.denominator, write.constants, slots)

@@ -16,6 +16,7 @@ from rhocalc.interpreter.bytecode.instructions import (
     CLAIM,
     CONSTANT,
     COUNT_CHANNEL,
+    DEFER,
     FACTOR,
     FEED,
     FIND_ENTRY,
@@ -153,6 +154,8 @@ def _numbered(s: State, operation: int, b: int, c: int) -> int:
     """The cell, arrival or offset that an instruction gives."""
     if operation == TOUCHED:
         return s.touched_size
+    if operation == DEFER:
+        return _defer_fault(s)
     word = s.slots[b]
     if operation == MAKE_WEIGHT:
         return new_weight(s, word, s.slots[c])
@@ -297,6 +300,14 @@ def _new_drawn_weight(s: State, address: int, entry: int, operands: int) -> int:
 def _require_undefined(s: State) -> None:
     if not isinstance(s.host.fault, Undefined):
         raise s.host.fault.during_run("an observable")
+
+
+@hosted
+def _defer_fault(s: State) -> int:
+    known = [error.args for error in s.host.deferred]
+    if s.host.fault.args not in known:
+        s.host.deferred.append(s.host.fault)
+    return -1 - [*known, s.host.fault.args].index(s.host.fault.args)
 
 
 @hosted

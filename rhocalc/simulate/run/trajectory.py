@@ -12,6 +12,7 @@ from rhocalc.calculus.terms import Term
 from rhocalc.engine.kernels.machine import MOVES, NEEDS_PRODUCTS, NEEDS_ROOM, PRINTED, TOO_MANY
 from rhocalc.engine.kernels.timers import is_inside_at
 from rhocalc.engine.network.network import Configuration, Network
+from rhocalc.engine.network.tables import reached_fault
 from rhocalc.engine.observables.frame import Column
 from rhocalc.errors import RhoError
 from rhocalc.simulate.run import event_loop, vector_loop
@@ -249,7 +250,7 @@ class Run:
         name, place = net.culprit(bool(s.arriving), s.last)
         if status == TOO_MANY:
             return RhoError("limit", f"{name} takes a count past the limit of {limits.COUNT:,} {when}", place)
-        if isinstance(net, Network) and (fault := net.reached_fault(f"the update of {name} {when}")):
+        if fault := reached_fault(net.machine, net.deferred, f"the update of {name} {when}"):
             return fault.at(place)
         problem = "meets a value that is undefined or not finite"
         return RhoError("runtime", f"the update of {name} {problem} {when}", place)
