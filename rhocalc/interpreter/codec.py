@@ -158,7 +158,7 @@ class Codec:
         return self._known(term)
 
     def decode(self, word: int, is_guarded: bool = False) -> Term:
-        """The term of a word. A use of a recursive def stays folded where a receipt or a delay may guard it."""
+        """The term of a word. A use of a recursive def stays folded under a receipt or a delay."""
         if not word & 1:
             return word >> 1
         done: dict[tuple[int, bool], Term] = {}

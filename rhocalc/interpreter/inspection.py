@@ -1,4 +1,4 @@
-"""The redexes of an interpreted term, for people: listed lazily, and each with the factors of its propensity."""
+"""Lists the redexes of an interpreted term lazily, each with the factors of its propensity."""
 
 import math
 from collections import Counter

@@ -23,7 +23,7 @@ from rhocalc.theory.theory import Intervention
 
 
 def members(runtime: Runtime, with_dead: bool = False) -> Iterator[tuple[int, int]]:
-    """The word and the copies of each part of the term. A species that has none may be given by its sample."""
+    """The word and the copies of each part of the term. A dead species is given by its sample."""
     s = runtime.state
     for at in s.species[: s.species_count]:
         species = Species(s.records, at)

@@ -14,6 +14,7 @@ from rhocalc.engine.kernels.traces import Trace
 from rhocalc.engine.network.effects import update_of
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import label
+from rhocalc.engine.network.tables import reached_fault
 from rhocalc.errors import RhoError
 from rhocalc.exact.chain import Mask, Vector
 from rhocalc.exact.statespace import expansion
@@ -142,7 +143,7 @@ class Search:
             case expansion.BAD_UPDATE:
                 reaction = self.net.reactions[e.subject]
                 what = f"the update of {label(reaction)}"
-                if fault := self.net.reached_fault(what):
+                if fault := reached_fault(self.net.machine, self.net.deferred, what):
                     raise fault.at(reaction.key.place)
                 message = f"{what} meets a value that is undefined or not finite {self._here()}"
                 raise RhoError("runtime", message, reaction.key.place)

@@ -24,7 +24,7 @@ _FEW_BINDS = 3  # whose every order is tried
 
 
 def looks_at_receipts(key: Key) -> bool:
-    """Whether two redexes on the same channels may differ in a way that this key sees, beyond their values."""
+    """Whether a key may see more of a redex than its channels and the values in its messages."""
     return not all(type(one) in (Comm, Out, Anything) for one in _atoms(key.formula or ANYTHING))
 
 

@@ -141,7 +141,7 @@ class PatternCompiler(ExpressionCompiler):
         self.jump(op.UNLESS_KIND, failed, subject, sum(1 << kind for kind in kinds))
 
     def cases(self, subject: Slot, cases: Sequence[tuple[Formula, Callable[[], None]]]) -> None:
-        """Emit each case's code so that it runs if the subject may satisfy its formula, and seldom otherwise."""
+        """Emit each case's code, to run if the subject may satisfy its formula, and seldom otherwise."""
         shapes: dict[tuple[tuple[int, ...], ...], dict[tuple[Term, ...], list[Callable[[], None]]]] = {}
         for formula, emit in cases:
             ground = dict(ground_parts(formula))

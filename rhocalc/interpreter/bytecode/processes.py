@@ -70,7 +70,7 @@ class ProcessCompiler(PatternCompiler):
                 self.emit(op.RETURN)
 
     def process(self, term: Term, slots: Slots, runs: bool) -> None:
-        """Emit code that leaves a term's parts on the stack. Unless it `runs`, they may be used as a value."""
+        """Emit code that leaves a term's parts on the stack. Unless it `runs`, it is only quoted."""
         match term:
             case Par():
                 for part, count in written(term):
@@ -121,7 +121,7 @@ class ProcessCompiler(PatternCompiler):
         return self.result(op.QUOTE, mark)
 
     def deferred(self, term: Term, slots: Slots) -> Slot:
-        """A closure that evaluates a process when it is run, and not before; or one of a namespace to empty."""
+        """A closure of a process that is evaluated only when it arrives, or of a namespace to empty."""
         wrapped = term if isinstance(term, Formula) else Let((), (), term)
         return self.build(heap.SCOPE, self._closed(wrapped, slots))
 

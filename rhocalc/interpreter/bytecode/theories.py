@@ -1,4 +1,4 @@
-"""Compiles a whole theory: its keys, what it says of each channel, and the observables that need a routine."""
+"""Compiles a whole theory: its keys, what it says of each channel, and some of its observables."""
 
 from collections.abc import Callable
 from functools import partial
@@ -166,7 +166,7 @@ class TheoryCompiler(KeyCompiler):
         return address
 
     def entry_finder(self, name: str) -> int:
-        """The address of a routine that takes a list of indices, and leaves that entry's cell on the stack."""
+        """The address of a routine that takes a list of indices, and pushes that entry's cell."""
         table, address = self.tables[name], self.address
         variables = tuple([Var("index") for _ in table.indices])
         indices = self.unpack(op.UNPACK, self.result(op.INPUT, 0), len(variables))

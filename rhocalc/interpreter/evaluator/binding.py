@@ -239,7 +239,7 @@ def _move_to_operands(s: State, start: int) -> int:
 
 @inline
 def _merge_rows(s: State, start: int, strides: int) -> None:
-    """Count a loop's rows into the word before them. A row headed 1 joins the run of rows that it continues."""
+    """Put the number of a loop's rows before them. A row headed 1 joins the run that it continues."""
     stack, width = s.stack, 1 + s.arguments[strides]
     end = start + 1
     for row in range(start + 1, s.stack_size, width):

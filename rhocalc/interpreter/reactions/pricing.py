@@ -111,7 +111,7 @@ def _price(s: State, index: int) -> None:
 
 @kernel
 def weigh(s: State, reaction: Reaction) -> bool:
-    """Set the coefficient and add the steps of a reaction's rate and geometry. False if that meets a fault."""
+    """Set the coefficient and add the steps of a reaction's rate and geometry. False on a fault."""
     s.coefficient, s.inputs[0] = s.rates[reaction.key], reaction.indices
     if code_of(s, reaction.key).rate != 0 and not run(s, code_of(s, reaction.key).rate):
         return False

@@ -60,7 +60,7 @@ def _has_arity(s: State, listener: Listener, species: Species) -> bool:
 
 @kernel
 def _fill(s: State, group: Group, fixed: int, newest: int) -> None:
-    """Add a reaction for each way to fill a group in which the newest species first occurs at bind `fixed`."""
+    """Add a reaction for each way to fill a group that first uses the newest species at bind `fixed`."""
     for position in range(group.size):
         if Channel(s.records, listener_of(s, group.at, position).port).offers == 0:
             return

@@ -49,7 +49,7 @@ class Species(Record):
 
 
 class Group(Record):
-    """One arm of a species of receipt. Its binds follow it, as `Listener`s. An arm of size 0 ends the arms."""
+    """One arm of a species of receipt. Its binds follow it, as `Listener`s. Size 0 ends the arms."""
 
     species: int
     number: int  # in the template

@@ -243,7 +243,7 @@ def reintern(s: State, node: int) -> None:
 
 @kernel
 def identical(s: State, one: int, other: int) -> bool:
-    """Whether two terms are plainly the same. It needs no hashing and no Python, but may miss a congruence."""
+    """Whether two terms are plainly the same. It needs no hashing or Python, but may miss a congruence."""
     base, budget, same = s.work_size, _GLANCE, True
     while same:
         if one != other:
