@@ -89,6 +89,12 @@ def is_canonical(s: State, word: int) -> bool:
 
 
 @inline
+def is_empty_map(s: State, word: int) -> bool:
+    """The empty map is Nil when it is run."""
+    return kind_of(s, word) == FOREIGN and item(s, word, 1) >> 1 == EMPTY
+
+
+@inline
 def truth(holds: bool) -> int:
     return TRUE if holds else FALSE
 
