@@ -227,6 +227,8 @@ def initial_price(price: Term, theory: Theory) -> Term:
             return Op(term.name, tuple(map(expanded, term.args)))
         if type(term) is Loop:
             return Loop(term.kind, term.ranges, expanded(term.body))
-        return If(*map(expanded, term.fields())) if type(term) is If else term
+        if type(term) is If:
+            return If(expanded(term.condition), expanded(term.then), expanded(term.otherwise))
+        return term
 
     return suspended(expanded(price), {READY: Budget()})

@@ -15,6 +15,7 @@ from rhocalc.calculus.processes import parallel, parts
 from rhocalc.calculus.recursion import Definition
 from rhocalc.calculus.terms import Name, Private, subterms
 from rhocalc.errors import RhoError, Source, suggestion
+from rhocalc.logic import formulae
 from rhocalc.logic.whole_term import solutions
 from rhocalc.syntax import phrases
 from rhocalc.syntax.latex import latex
@@ -67,6 +68,7 @@ class Formula(_Phrase):
     """A formula, as a key has one. The identifiers in `variables` bind, and all others are values."""
 
     __slots__ = ("_variables",)
+    _tree: formulae.Formula
 
     def __init__(self, text: str, *variables: str, program: Program | None = None) -> None:
         self._program = program

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from itertools import batched, chain
 from math import inf
 from typing import Any, Self
@@ -21,14 +21,22 @@ from rhocalc.calculus.terms import (
     substitute,
     truth,
 )
-from rhocalc.calculus.values import NUMBERS, Subset, Tuple, Undefined, items, plain_text, real, whole, wrong
+from rhocalc.calculus.values import (
+    NUMBERS,
+    Subset,
+    Tuple,
+    Undefined,
+    items,
+    plain_text,
+    real,
+    whole,
+    wrong,
+)
 from rhocalc.errors import RhoError
 from rhocalc.expressions.row import ANY, TRUTH, WHOLE, Form, Kind, Operator
 
-type Entry = tuple[Term, Term]
 
-
-class Collection(Compound):
+class Collection[V = Any](Compound):
     """What maps and sets share. A set is stored as a map whose values are all None.
 
     The hash is a sum over the entries. So an update copies one dict, and looks only at what it changes.
@@ -36,7 +44,7 @@ class Collection(Compound):
 
     __slots__ = ("entries",)
 
-    def __init__(self, entries: dict[Term, Term]) -> None:
+    def __init__(self, entries: dict[Term, V]) -> None:
         self.entries = entries
         self._holds(self.fields())
         self._hash = sum(map(hash, entries.items()))
@@ -53,7 +61,7 @@ class Collection(Compound):
     def form(self, naming: Naming) -> Hashable:
         return isinstance(self, Map), frozenset([form_of(entry, naming) for entry in self.entries.items()])
 
-    def updated(self, added: Iterable[Entry] = (), removed: Iterable[Term] = ()) -> Self:
+    def updated(self, added: Iterable[tuple[Term, V]] = (), removed: Iterable[Term] = ()) -> Self:
         """A copy without the keys `removed`, and with the entries `added`."""
         entries, new = self.entries.copy(), dict(added)
         old = [(key, entries.pop(key)) for key in chain(removed, new) if key in entries]
@@ -67,7 +75,7 @@ class Collection(Compound):
         return twin
 
 
-class Map(Collection):
+class Map(Collection[Term]):
     __slots__ = ()
 
     def fields(self) -> tuple[Any, ...]:
@@ -77,7 +85,7 @@ class Map(Collection):
         return Map({substitute(key, env): substitute(value, env) for key, value in self.entries.items()})
 
 
-class Set(Collection):
+class Set(Collection[None]):
     __slots__ = ()
 
     def __init__(self, members: Iterable[Term]) -> None:
@@ -103,7 +111,8 @@ def _rank(value: Term) -> tuple[Any, ...]:
     if value is TRUE or value is FALSE:
         return 0, value is TRUE
     if type(value) in NUMBERS:
-        return 1, value.real, value.imag
+        size: Any = value
+        return 1, size.real, size.imag
     if type(value) is str:
         return 2, value
     if type(value) in _CONTAINERS:
@@ -132,7 +141,7 @@ def _to_map(value: Term) -> Term:
     return Map(entries)
 
 
-def _join(left: Term, right: Term) -> Term:
+def _join[T: (str, tuple[Term, ...], Collection)](left: T, right: T) -> Term:
     if type(right) is not type(left):
         raise wrong("the right side of ++", _NOUNS[type(left)], right)
     if isinstance(left, Collection):
@@ -163,7 +172,8 @@ def _delete(collection: Collection, key: Term) -> Term:
 
 def _index(sequence: Term, position: Term) -> Term:
     members = sequence if type(sequence) is str else items(sequence, "an index")
-    if not 0 <= whole(position, "an index") < len(members):
+    position = whole(position, "an index")
+    if not 0 <= position < len(members):
         raise Undefined("model", f"index {position} is out of range for a list of {len(members)}")
     return members[position]
 
@@ -173,8 +183,9 @@ def _length(value: Term) -> Term:
 
 
 def _range(*bounds: Term) -> Term:
-    start, stop, step = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
-    span = range(*(whole(bound, "a bound of range") for bound in (start, stop, step)))
+    given = [whole(bound, "a bound of range") for bound in bounds]
+    start, stop, step = (0, *given, 1) if len(given) == 1 else (*given, 1)[:3]
+    span = range(start, stop, step)
     limits.within(-((start - stop) // step), limits.LIST_LENGTH, "items in a range")
     return tuple(span)
 
@@ -254,7 +265,7 @@ COLLECTION_OPERATORS = (
 )
 
 # What an operator on numbers means when its left side has another type.
-OVERLOADS: dict[tuple[str, type], Form] = {
+OVERLOADS: dict[tuple[str, type], Callable[..., Term]] = {
     ("+", Set): _add,
     ("-", Set): _delete,
     ("-", Map): _delete,

@@ -12,6 +12,7 @@ from rhocalc.calculus.terms import (
     SAMPLE,
     STATE,
     TRUE,
+    Budget,
     Compound,
     Env,
     Name,
@@ -46,8 +47,9 @@ def _undefined(name: str, fault: Exception, place: Place | None) -> Undefined:
 
 def _as_condition(term: Term) -> Term:
     """`bernoulli(p)` gives 1 or 0, and may also stand where a truth is expected."""
-    is_coin = type(term) is Reading and term.kind == "draw" and term.subject == "bernoulli"
-    return Op("==", (term, 1), term.place) if is_coin else term
+    if type(term) is Reading and term.kind == "draw" and term.subject == "bernoulli":
+        return Op("==", (term, 1), term.place)
+    return term
 
 
 class Expression(Compound):
@@ -103,7 +105,8 @@ class Op(Expression):
         if self.name == "list" and len(args) < 8 and READY in env and _ATOMS.issuperset(map(type, args)):
             # A synapse's name is built by its sender and by its receiver, and one copy is enough.
             name = tuple(args)
-            return env[READY].names.setdefault(name, name)
+            budget: Budget = env[READY]
+            return budget.names.setdefault(name, name)
         try:
             result = MEANINGS[self.name](*args)
             if type(result) is tuple and self.name in ("range", "++") and READY in env:
@@ -163,7 +166,7 @@ class Copies(Expression):
         count = substitute(self.count, env)
         if not is_closed(count):
             return Copies(count, suspended(self.body, env), self.place)
-        whole(count, "a number of copies", least=0)
+        count = whole(count, "a number of copies", least=0)
         made = parallel(copies(self.body, count, env)) if count else NIL
         limits.within(max(parts(made).values(), default=0), limits.COUNT, "copies")
         return made
@@ -185,7 +188,8 @@ class Let(Expression):
         return self.args, self.body
 
     def reduce(self, env: Env) -> Term:
-        budget, values = env[READY], [substitute(arg, env) for arg in self.args]
+        budget: Budget = env[READY]
+        values = [substitute(arg, env) for arg in self.args]
         budget.spend(10)
         # The arms of a neuron tend to use one macro in turn. They share its result, unless it is random.
         call, last = (self.body, STATE in env, values), budget.last_call

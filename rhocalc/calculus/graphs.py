@@ -34,7 +34,7 @@ class Graph(Constant):
 
     nodes: tuple[Term, ...]
     outgoing: Adjacency
-    attributes: dict[str, Sequence[Term]]
+    attributes: dict[str, Sequence[Term | None]]
     _as_given: array[int] | None = None  # the edges' numbers, in the order in which they were listed
     _kept = 0
 
@@ -126,7 +126,7 @@ class Graph(Constant):
     def _nodes_at(self, positions: Iterable[int]) -> tuple[Term, ...]:
         return tuple(map(self.nodes.__getitem__, positions))
 
-    def attribute(self, name: Term) -> Sequence[Term] | None:
+    def attribute(self, name: Term) -> Sequence[Term | None] | None:
         """The attribute of this name, or else the only one that differs from it in letter case alone."""
         if type(name) is not str:
             raise wrong("an attribute", "a string", name)
@@ -160,11 +160,13 @@ def _packed(code: str, values: Any) -> array[Any]:
 @lru_cache(maxsize=4)
 def random_graph(size: Term, fanout: Term, seed: Term) -> Graph:
     """Each node has `fanout` distinct targets, drawn uniformly from the other nodes."""
-    if whole(fanout, "a fan-out", least=0) >= whole(size, "a number of nodes", least=1):
+    fanout, size = whole(fanout, "a fan-out", least=0), whole(size, "a number of nodes", least=1)
+    if fanout >= size:
         raise RhoError("model", f"a fan-out of {fanout} needs more than {size} nodes")
     limits.within(size, limits.LIST_LENGTH, "nodes in a graph")
     limits.within(size * fanout, limits.EDGES, "edges in a graph")
-    graph = Graph(f"random_graph({size}, {fanout}, {whole(seed, 'a seed')})", (), [], {})
+    seed = whole(seed, "a seed")
+    graph = Graph(f"random_graph({size}, {fanout}, {seed})", (), [], {})
     graph.nodes = tuple(range(size))
     graph.incoming = random_targets(size, fanout, seed).reversed()
     graph.outgoing = graph.incoming.reversed()  # reversing twice sorts the rows
@@ -177,7 +179,7 @@ def _edge(graph: Graph, source: Term, target: Term, name: Term) -> Term:
         raise RhoError("model", f"the graph has no edge from {source!r} to {target!r}")
     value = None if values is None else values[edge]
     if value is None or value != value:
-        hint = suggestion(name, graph.attributes) if values is None else ""
+        hint = suggestion(str(name), graph.attributes) if values is None else ""
         raise RhoError("model", f"the edge from {source!r} to {target!r} has no {name}{hint}")
     # A float from Python stands for the decimal that it prints as, here as in any param.
     return number(Fraction(repr(value))) if isinstance(values, array) else value

@@ -14,7 +14,18 @@ from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.processes import NIL, After, Bundle, New, Par, Send, written
 from rhocalc.calculus.receipts import Bind, Receipt
 from rhocalc.calculus.recursion import Call
-from rhocalc.calculus.terms import Constant, Display, Name, Node, Pattern, Private, Symbol, Term, free_in
+from rhocalc.calculus.terms import (
+    Constant,
+    Display,
+    Name,
+    Node,
+    Number,
+    Pattern,
+    Private,
+    Symbol,
+    Term,
+    free_in,
+)
 from rhocalc.calculus.values import Tuple
 
 # How tightly a piece of text binds. It is bracketed where something tighter is wanted.
@@ -204,8 +215,8 @@ class Printer:
                 return f"match {self.term(term.subject, ATOM)} {{ {' '.join(cases)} }}"
         return f"<{type(term).__name__}>"
 
-    def _number(self, value: Term) -> tuple[str, int]:
-        if type(value) is complex:
+    def _number(self, value: Number) -> tuple[str, int]:
+        if isinstance(value, complex):
             return f"{value.real!r} + {value.imag!r}i", EXPRESSION
         text = str(value)
         if type(value) is float and self.exact:

@@ -316,7 +316,7 @@ def _enclosed(groups: list[list[tuple[Term, int]]], names: frozenset[Node]) -> l
     ]
 
 
-def _sendings(occurrences: Occurrences, names: frozenset[Node]) -> dict[Term, list[int]]:
+def _sendings(occurrences: Occurrences, names: frozenset[Node]) -> dict[Term | None, list[int]]:
     """The parts that may send on each outer channel, in order. While one is unknown, they share a list."""
     senders = [
         part
@@ -324,9 +324,9 @@ def _sendings(occurrences: Occurrences, names: frozenset[Node]) -> dict[Term, li
         if not (part.channel in names if type(part) is Send else hasattr(part, "arms"))
     ]
     known = all(type(part) is Send and not free_in((part.channel,)) for part in senders)
-    found: dict[Term, list[int]] = {}
+    found: dict[Term | None, list[int]] = {}
     for part in senders:
-        found.setdefault(part.channel if known else None, []).append(id(part))
+        found.setdefault(part.channel if known and type(part) is Send else None, []).append(id(part))
     return found
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterator
 from itertools import combinations, product
 from math import comb, prod
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import Op, suspended
@@ -45,6 +45,16 @@ class Bind(NamedTuple):
     threshold: Term = None
     as_list: Pattern | None = None  # for `x ...@rest`, in place of `patterns`: one for the list of values
 
+    @property
+    def channels(self) -> tuple[Term, ...]:
+        """The channels that it listens on. A threshold must have been evaluated."""
+        return (self.channel,) if self.threshold is None else cast("tuple[Term, ...]", self.channel)
+
+    @property
+    def needed(self) -> int:
+        """How many messages it takes. A threshold must have been evaluated."""
+        return 1 if self.threshold is None else cast(int, self.threshold)
+
     def ways(self, values: tuple[Term, ...]) -> list[Env]:
         """The distinct bindings under which it takes a message with these values."""
         if self.patterns is None:
@@ -84,8 +94,8 @@ class Bind(NamedTuple):
         if self.threshold is None:
             return iter([(self,)])
         _, patterns, variables, peek, _, as_list = self
-        singles = [Bind(channel, patterns, variables, peek, None, as_list) for channel in self.channel]
-        return combinations(singles, self.threshold)
+        singles = [Bind(channel, patterns, variables, peek, None, as_list) for channel in self.channels]
+        return combinations(singles, self.needed)
 
 
 class Arm(NamedTuple):
@@ -103,11 +113,11 @@ class Arm(NamedTuple):
 
     @property
     def groups(self) -> int:
-        return prod([comb(len(b.channel), b.threshold) for b in self.binds if b.threshold is not None])
+        return prod([comb(len(b.channels), b.needed) for b in self.binds if b.threshold is not None])
 
     def expanded(self) -> list[Arm]:
         """One arm for each group that the thresholds stand for."""
-        longest = max((len(bind.channel) for bind in self.binds if bind.threshold is not None), default=0)
+        longest = max((len(bind.channels) for bind in self.binds if bind.threshold is not None), default=0)
         limits.within(self.groups, max(limits.GROUPS, longest), "groups in a threshold")
         if len(self.binds) == 1:
             return [Arm(binds, self.body) for binds in self.binds[0].subsets()]
@@ -204,12 +214,11 @@ def _settled(arm: Arm) -> list[Arm]:
     if not all(is_closed(bind.channel) and is_closed(bind.threshold) for bind in wide):
         return [arm]
     for bind in wide:
+        assert bind.threshold is not None
         if whole(bind.threshold, "a threshold", least=1) > 1 and bind.variables:
             raise RhoError("model", "a threshold above 1 takes several messages, so its pattern cannot bind")
         size = len(items(bind.channel, "any"))
-        limits.within(
-            size * min(size, bind.threshold), limits.THRESHOLD, "channels times threshold in an `any`"
-        )
+        limits.within(size * min(size, bind.needed), limits.THRESHOLD, "channels times threshold in an `any`")
     binds = [b if b.threshold is None else b._replace(channel=_unbundled(b.channel)) for b in arm.binds]
     arm = Arm(tuple(binds), arm.body)
     if arm.groups <= FEW_GROUPS or (len(wide) == 1 and wide[0].threshold == 1):

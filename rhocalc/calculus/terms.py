@@ -8,18 +8,20 @@ label in place of each bound name. A *naming* maps the bound names in scope to t
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from fractions import Fraction
 from functools import cached_property
-from typing import Any, ClassVar, SupportsIndex, cast
+from typing import Any, ClassVar, Protocol, SupportsIndex, cast, overload
 from weakref import WeakValueDictionary
 
 from rhocalc import limits
 from rhocalc.calculus.labelling import Labelling
 from rhocalc.errors import RhoError
 
-# A number (int, Fraction, float or complex), a string, a closed list (a Python tuple), or a Node.
+type Real = int | Fraction | float
+type Number = Real | complex
 type Term = Any
-type Env = dict["Node", Any]
-type Naming = dict["Node", Any]
+type Env = dict[Node, Any]  # a variable has a term; `STATE`, `READY` and the other markers have other things
+type Naming = dict[Node, Any]
 
 SAMPLE = 8  # passes of a loop from which its whole size is estimated
 NOTHING: frozenset[Node] = frozenset()
@@ -32,7 +34,8 @@ class Node:
     free: frozenset[Node]
 
     def substitute(self, env: Env) -> Term:
-        return env.get(self, self)
+        value: Term = env.get(self, self)
+        return value
 
     def form(self, naming: Naming) -> Hashable:
         """What is left of this term once bound names give way to their labels and order is forgotten."""
@@ -170,6 +173,9 @@ class Pattern(Compound):
 
     __slots__ = ()
 
+    def substitute(self, env: Env) -> Pattern:
+        raise NotImplementedError
+
     def solution(self, term: Term, env: Env) -> Env | None:
         """The first way to extend `env` so that the term satisfies this formula."""
         raise NotImplementedError
@@ -193,6 +199,12 @@ class Pattern(Compound):
     def text(self, printer: Any) -> str:
         """Its source, written with a `printing.Printer`."""
         raise NotImplementedError
+
+
+class _PatternOf[P: Pattern](Protocol):
+    """A pattern that substitution turns into a `P`, so that a formula is known to stay a formula."""
+
+    def substitute(self, env: Env) -> P: ...
 
 
 class Budget:
@@ -255,7 +267,7 @@ def _depth(level: list[Any]) -> int:
     return depth
 
 
-def is_closed(term: Term) -> bool:
+def is_closed(term: Term | None) -> bool:
     return not (isinstance(term, Node) and term.free and Var in map(type, term.free))
 
 
@@ -272,9 +284,10 @@ def takes_draws(term: Term) -> bool:
     return getattr(term, "kind", "") == "draw" or takes_draws(term.fields())
 
 
-def subterms(term: Term) -> Iterator[Node]:
+def subterms(term: Term | tuple[object, ...]) -> Iterator[Node]:
     """The nodes of a term, under binders, in quotes and in its recursive defs. A shared one comes once."""
-    pending, seen = [term], set()
+    pending: list[object] = [term]
+    seen = set()
     while pending:
         part = pending.pop()
         if isinstance(part, tuple):
@@ -285,7 +298,13 @@ def subterms(term: Term) -> Iterator[Node]:
             yield part
 
 
-def substitute(term: Term, env: Env) -> Term:
+@overload
+def substitute[P: Pattern](term: _PatternOf[P], env: Env) -> P: ...
+@overload
+def substitute(term: None, env: Env) -> None: ...
+@overload
+def substitute(term: Term, env: Env) -> Term: ...
+def substitute(term: Any, env: Env) -> Any:
     """Replace variables, and evaluate whatever that closes."""
     if type(term) is Var:
         return env.get(term, term)

@@ -2,10 +2,22 @@
 
 import cmath
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeIs, overload
 
 from rhocalc import limits
-from rhocalc.calculus.terms import FALSE, TRUE, Compound, Constant, Display, Env, Term, brief, substitute
+from rhocalc.calculus.terms import (
+    FALSE,
+    TRUE,
+    Compound,
+    Constant,
+    Display,
+    Env,
+    Number,
+    Real,
+    Term,
+    brief,
+    substitute,
+)
 from rhocalc.errors import RhoError
 from rhocalc.expressions.row import NUMBER, REAL
 
@@ -45,7 +57,19 @@ class NeedsGroups(Exception):
     """A threshold has to be written out, for the reason given."""
 
 
-def number(value: Any) -> Term:
+def is_number(value: Term) -> TypeIs[Number]:
+    return type(value) in NUMBERS
+
+
+def is_real(value: Term) -> TypeIs[Real]:
+    return type(value) in REALS
+
+
+@overload
+def number(value: Real) -> Real: ...
+@overload
+def number(value: Number) -> Number: ...
+def number(value: Any) -> Any:
     """The one representation of a number, so that `2` and `2.0` behave alike as well as being equal."""
     kind = type(value)
     if kind is int:
@@ -64,7 +88,7 @@ def number(value: Any) -> Term:
     return number(Fraction(value)) if value.as_integer_ratio()[1] <= 2**20 else value
 
 
-def numeral(text: str) -> Term:
+def numeral(text: str) -> Number:
     """The value of a decimal literal."""
     digits, _, exponent = text.removesuffix("i").lower().partition("e")
     limits.within(len(digits), limits.INTEGER_BITS // 3, "digits in a number")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from rhocalc.calculus.printing import show
 from rhocalc.calculus.processes import Send
-from rhocalc.calculus.terms import Term
+from rhocalc.calculus.terms import Name, Term
 
 
 class ErrorLine(str):
@@ -13,14 +13,18 @@ class ErrorLine(str):
     __slots__ = ()
 
 
+def _uri(message: Send) -> str:
+    return message.channel.uri if type(message.channel) is Name else ""
+
+
 def printed_values(message: Send) -> tuple[Term, ...]:
     """The second value of a message that asks for an acknowledgement is the channel for that."""
-    return message.values[:1] if message.channel.uri.endswith("Ack") else message.values
+    return message.values[:1] if _uri(message).endswith("Ack") else message.values
 
 
 def printed_line(message: Send) -> str:
     text = ", ".join(v if type(v) is str else show(v, exact=False) for v in printed_values(message))
-    return ErrorLine(text) if message.channel.uri.startswith("rho:io:stderr") else text
+    return ErrorLine(text) if _uri(message).startswith("rho:io:stderr") else text
 
 
 def split_output(lines: Iterable[str]) -> tuple[list[str], list[str]]:

@@ -19,7 +19,7 @@ from rhocalc.exact.statespace.search import Batch, Edges, Search
 from rhocalc.exact.statespace.space import States
 from rhocalc.exact.statespace.steps import Step
 from rhocalc.exact.statespace.timeless import require_no_draws
-from rhocalc.logic.formulae import Modal
+from rhocalc.logic.formulae import Modal, formula_of
 from rhocalc.theory.rates import moves
 from rhocalc.theory.theory import Theory
 
@@ -87,7 +87,7 @@ def _search_from(theory: Theory, start: Configuration, reads: tuple[Reading, ...
 
 
 def _is_modal(reading: Reading) -> bool:
-    return reading.kind == "holds" and any(type(part) is Modal for part in reading.args[0].walk())
+    return reading.kind == "holds" and any(type(part) is Modal for part in formula_of(reading).walk())
 
 
 class _Tree:

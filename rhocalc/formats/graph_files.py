@@ -45,7 +45,7 @@ def read_graph(path: Path, text: str) -> Graph:
 def _nodes(names: Iterable[str]) -> dict[str, Term]:
     """Each name's node: a whole number if all of the names are, and otherwise a string."""
     found = {name: _INTEGER.fullmatch(name) for name in names}
-    integers = {name: int(match[1]) for name, match in found.items() if match}
+    integers: dict[str, Term] = {name: int(match[1]) for name, match in found.items() if match}
     return integers if len(integers) == len(found) else {name: name for name in found}
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from rhocalc import limits
 from rhocalc.calculus.collections import Map, Set, ordered
@@ -52,8 +52,8 @@ class Entries(Single):
     def has_unordered_variables(self) -> bool:
         return self.binds()
 
-    def substitute(self, env: Env) -> Term:
-        return super().substitute(env).folded()
+    def substitute(self, env: Env) -> Formula:
+        return cast(Entries, super().substitute(env)).folded()
 
     def folded(self) -> Formula:
         """The literal that this is, if it is one."""
@@ -68,14 +68,15 @@ class Entries(Single):
     def matches(self, term: Term, env: Env) -> Iterable[Env]:
         if type(term) is not (Set if self.values is None else Map):
             return ()
-        spare = len(term.entries) - len(self.keys)
+        entries: dict[Term, Any] = term.entries  # a set's values are None, and only `_` meets them
+        spare = len(entries) - len(self.keys)
         if spare < 0 or (spare and self.rest is None):
             return ()
         known, others = self._pairs()
         taken = [key.value for key, _ in known]
-        if len(set(taken)) < len(taken) or not all(key in term.entries for key in taken):
+        if len(set(taken)) < len(taken) or not all(key in entries for key in taken):
             return ()
-        candidates = ordered(term.entries.keys() - taken) if others else []
+        candidates = ordered(entries.keys() - taken) if others else []
         rest, tried = self.rest or ANYTHING, 0
 
         def assign(left: list[tuple[Formula, Formula]], used: list[Term], env: Env) -> Iterator[Env]:
@@ -86,10 +87,10 @@ class Entries(Single):
             for key in (key for key in candidates if key not in used):
                 tried += 1
                 limits.within(tried, limits.SPLITS + 10 * len(candidates), "ways to match a map or a set")
-                for found in match_all(left[0], (key, term.entries[key]), env):
+                for found in match_all(left[0], (key, entries[key]), env):
                     yield from assign(left[1:], [*used, key], found)
 
-        starts = match_all([value for _, value in known], [term.entries[key] for key in taken], env)
+        starts = match_all([value for _, value in known], [entries[key] for key in taken], env)
         if self.takes_first:
             return [found for start in starts for found in islice(assign(others, taken, start), 1)]
         return (found for start in starts for found in assign(others, taken, start))

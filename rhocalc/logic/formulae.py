@@ -2,8 +2,9 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from math import inf
-from typing import Any
+from typing import Any, cast
 
+from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.printing import ATOM, OPERAND, Printer
 from rhocalc.calculus.processes import parts
 from rhocalc.calculus.terms import (
@@ -76,7 +77,7 @@ class Formula(Pattern):
     def holds(self, term: Term, env: Env | None = None) -> bool:
         return self.solution(term, env or {}) is not None
 
-    def substitute(self, env: Env) -> Term:
+    def substitute(self, env: Env) -> Formula:
         def inner(field: Any) -> Any:
             return tuple(map(inner, field)) if type(field) is tuple else substitute(field, env)
 
@@ -102,6 +103,16 @@ class Formula(Pattern):
     def operand(self, printer: Printer) -> str:
         """Its text, in brackets if it needs them under a connective."""
         return self.text(printer)
+
+
+def formula_of(reading: Reading) -> Formula:
+    """The namespace of a `count` or a `payloads`, or the formula of a `holds`."""
+    return cast(Formula, reading.args[0])
+
+
+def index_patterns(reading: Reading) -> tuple[Formula, ...]:
+    """The formulae by which a `fired` or a `propensity` selects a key's indices."""
+    return cast("tuple[Formula, ...]", reading.args)
 
 
 def match_all(formulae: Sequence[Formula], terms: Sequence[Term], env: Env) -> Iterable[Env]:
@@ -154,7 +165,7 @@ class Equal(Formula):
     def fields(self) -> tuple[Any, ...]:
         return (self.value,)
 
-    def substitute(self, env: Env) -> Term:
+    def substitute(self, env: Env) -> Formula:
         return Equal(substitute(self.value, env))
 
     def matches(self, term: Term, env: Env) -> Iterable[Env]:
@@ -191,7 +202,7 @@ class Capture(Formula):
     def fields(self) -> tuple[Any, ...]:
         return (self.variable,)
 
-    def substitute(self, env: Env) -> Term:
+    def substitute(self, env: Env) -> Formula:
         return Equal(env[self.variable])
 
     def binds(self) -> bool:
@@ -266,8 +277,8 @@ class Items(Single):
     def fields(self) -> tuple[Any, ...]:
         return self.items, self.rest, self.is_tuple
 
-    def substitute(self, env: Env) -> Term:
-        return super().substitute(env).folded()
+    def substitute(self, env: Env) -> Formula:
+        return cast(Items, super().substitute(env)).folded()
 
     def folded(self) -> Formula:
         """The literal that this is, if it is one, so that `=xs` and its value written out are one pattern."""

@@ -11,7 +11,7 @@ Path = tuple[int, ...]
 
 class ChannelIndex[T]:
     def __init__(self, entries: Iterable[tuple[Formula, T]] = ()) -> None:
-        self._shapes: dict[tuple[Path, ...], dict[tuple[Term, ...], list[T]]] = {}
+        self._shapes: dict[tuple[Path, ...], dict[tuple[Term | None, ...], list[T]]] = {}
         for namespace, item in entries:
             self.add(namespace, item)
 
@@ -22,7 +22,7 @@ class ChannelIndex[T]:
         ground = dict(ground_parts(namespace))
         self._shapes.setdefault(tuple(ground), {}).setdefault(tuple(ground.values()), []).append(item)
 
-    def near(self, channel: Term) -> list[T]:
+    def near(self, channel: Term | None) -> list[T]:
         """Every item whose namespace holds the channel, and perhaps others."""
         found: list[T] = []
         for paths, items in self._shapes.items():

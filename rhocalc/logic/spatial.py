@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import product
 from math import inf
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, final
 
 from rhocalc import limits
 from rhocalc.calculus.printing import Printer
@@ -15,6 +15,7 @@ from rhocalc.calculus.values import ascending
 from rhocalc.logic.formulae import ANYTHING, Connective, Equal, Formula, Single, match_all, name_text
 
 
+@final
 class Redex:
     """A group and one message for each of its binds, in order. (A leak's redex is just its message.)
 
@@ -120,7 +121,7 @@ class Comm(Formula):
     def form(self, naming: Naming) -> Hashable:
         return Comm, _unordered(self.channels, naming), form_of(self.fields()[1:], naming)
 
-    def matches(self, term: Term, env: Env) -> Iterable[Env]:
+    def matches(self, term: Redex | Term, env: Env) -> Iterable[Env]:
         messages = term.messages if type(term) is Redex else _communication(term)
         fixed = len(self.channels)
         if len(messages) <= fixed if self.rest else len(messages) != fixed:
@@ -166,7 +167,7 @@ class Comm(Formula):
 
 class _Partial(NamedTuple):
     env: Env
-    rows: tuple[tuple[Term, ...], ...]
+    rows: tuple[tuple[Any, ...], ...]  # for each channel, the values of the variables that collect
 
 
 class Separation(Connective):
@@ -175,7 +176,7 @@ class Separation(Connective):
     __slots__ = ()
     symbol = "|"
 
-    def substitute(self, env: Env) -> Term:
+    def substitute(self, env: Env) -> Formula:
         return separation([substitute(operand, env) for operand in self.operands])
 
     def form(self, naming: Naming) -> Hashable:
@@ -268,7 +269,7 @@ def redexes_in(counts: dict[Term, int]) -> Iterator[dict[Term, int]]:
     for receipt in counts:
         for arm in receipt.arms if type(receipt) is Receipt else ():
             lit = [
-                b._replace(channel=tuple(c for c in b.channel if c in on)) if b.threshold else b
+                b._replace(channel=tuple(c for c in b.channels if c in on)) if b.threshold else b
                 for b in arm.binds
             ]
             for binds, _ in Arm(tuple(lit), arm.body).expanded():
@@ -280,7 +281,7 @@ def redexes_in(counts: dict[Term, int]) -> Iterator[dict[Term, int]]:
 
 def _groups(term: Term, size: int) -> Iterator[Arm]:
     for arm in term.arms if type(term) is Receipt else ():
-        if sum(bind.threshold or 1 for bind in arm.binds) == size:
+        if sum(bind.needed for bind in arm.binds) == size:
             yield from arm.expanded() if arm.is_wide else [arm]
 
 
@@ -296,11 +297,8 @@ def _communication(term: Term) -> list[Send]:
             channels[part.channel] += count
     for binds, _ in receipts[0].arms:
         fixed = Counter(bind.channel for bind in binds if bind.threshold is None)
-        offered = Counter(channel for bind in binds if bind.threshold for channel in bind.channel)
-        if (
-            channels.total() == sum(bind.threshold or 1 for bind in binds)
-            and fixed <= channels <= fixed + offered
-        ):
+        offered = Counter(channel for bind in binds if bind.threshold for channel in bind.channels)
+        if channels.total() == sum(bind.needed for bind in binds) and fixed <= channels <= fixed + offered:
             return [part for part, count in counts.items() if type(part) is Send for _ in range(count)]
     return []
 

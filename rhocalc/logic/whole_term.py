@@ -93,7 +93,7 @@ def _renames_to(body: Term, names: list[Node], targets: set[Node], group: Counts
         limits.within(tried, limits.SPLITS, "ways to compare a `new` in a formula with the term")
         for part, count in parts(body).items():
             if (
-                part.free <= renaming.keys()
+                free_in((part,)) <= renaming.keys()
                 and group.get(evaluate(part, {RENAMING: True, **renaming})) != count
             ):
                 return False
@@ -103,5 +103,5 @@ def _renames_to(body: Term, names: list[Node], targets: set[Node], group: Counts
         return any(extend({**renaming, name: target}) for target in targets.difference(renaming.values()))
 
     # Names in the order of their parts, so that a wrong choice shows at once.
-    order = list(dict.fromkeys(name for part in parts(body) for name in part.free))
+    order = list(dict.fromkeys(name for part in parts(body) for name in free_in((part,))))
     return extend({})

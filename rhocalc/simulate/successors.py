@@ -18,7 +18,7 @@ from rhocalc.errors import RhoError
 from rhocalc.simulate.run.trajectory import Listener
 from rhocalc.simulate.stepper.undo import Rewindable
 from rhocalc.theory.keys import Key
-from rhocalc.theory.theory import Theory
+from rhocalc.theory.theory import Intervention, Theory
 
 
 class Firing(NamedTuple):
@@ -49,6 +49,8 @@ def firings(theory: Theory, term: Term) -> Iterator[Firing]:
 def _term(engine: Engine) -> Term:
     """The term at time 0, with each pending timer as the `after` that set it."""
     timers = [
-        (After(number(Fraction(repr(timer[0]))), timer[2]), 1) for timer in engine.configuration().timers
+        (After(number(Fraction(repr(due))), body), 1)
+        for due, _, body in engine.configuration().timers
+        if type(body) is not Intervention
     ]
     return parallel([*engine.counts().items(), *timers])

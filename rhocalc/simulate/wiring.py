@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import islice, product
 from math import prod
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 import networkx as nx
 from attrs import Factory, define
@@ -74,7 +74,7 @@ class _State:
 
         price = evaluate(key.price, {**key.env(indices), STATE: value})
         self.entries.update(read)
-        return as_float(abs(price) ** 2 if key.is_amplitude else price, "a rate"), list(read)
+        return as_float(abs(cast(complex, price)) ** 2 if key.is_amplitude else price, "a rate"), list(read)
 
 
 def wiring(program: Program, resume: FilePath | None = None) -> Wiring:
@@ -117,14 +117,14 @@ def nodes_of(graph: Wiring, kind: str) -> list[str]:
 def _groups(receipt: Receipt) -> Iterator[Arm]:
     """Each group, but for a wide threshold only enough that each channel is in some."""
     for arm in receipt.arms:
-        for turn in range(max(1 if b.threshold is None else len(b.channel) for b in arm.binds)):
+        for turn in range(max(len(b.channels) for b in arm.binds)):
             yield Arm(tuple([single for bind in arm.binds for single in _window(bind, turn)]), arm.body)
 
 
 def _window(bind: Bind, turn: int) -> list[Bind]:
     if bind.threshold is None:
         return [bind]
-    channels = [bind.channel[(turn + n) % len(bind.channel)] for n in range(bind.threshold)]
+    channels = [bind.channels[(turn + n) % len(bind.channels)] for n in range(bind.needed)]
     return [bind._replace(channel=channel, threshold=None) for channel in channels]
 
 
@@ -183,5 +183,5 @@ def _connect(
         if synapse.rates:
             facts |= {"claimed_by": synapse.key, "rate": fmean(synapse.rates)}
         if synapse.weight:
-            facts["weight"] = float(level(state.engine, synapse.weight))
+            facts["weight"] = as_float(level(state.engine, synapse.weight), "a weight")
         graph.add_edges_from((sender, hearer, facts) for sender in senders)

@@ -1,14 +1,14 @@
 """Keys: classes of redexes, each with a price and an update."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from attrs import frozen
 
 from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.terms import TRUE, Env, Term, Var, evaluate
 from rhocalc.errors import Place, RhoError
-from rhocalc.logic.formulae import Formula, match_all
+from rhocalc.logic.formulae import Formula, index_patterns, match_all
 from rhocalc.logic.spatial import Redex
 
 
@@ -78,8 +78,9 @@ class Key:
     def bindings(self, redex: Redex | Term) -> list[tuple[Term, ...]]:
         """The distinct values of the indices under which this key claims a redex."""
         found: list[tuple[Term, ...]] = []
-        for env in self.formula.solutions(redex, {}) if self.formula else ():
-            values = tuple(map(env.get, self.indices))
+        # Every formula takes a Redex in place of the term that it stands for.
+        for env in self.formula.solutions(cast(Term, redex), {}) if self.formula else ():
+            values: tuple[Any, ...] = tuple(map(env.get, self.indices))
             if values not in found and (self.where is TRUE or self.allows(env)):
                 found.append(values)
         return found
@@ -96,7 +97,7 @@ class Key:
     def comes_under(self, reading: Reading, indices: tuple[Term, ...]) -> bool:
         """Whether a `fired` or a `propensity` takes in this key at these indices."""
         return self.name == reading.subject and (
-            not reading.args or bool(match_all(reading.args, indices, {}))
+            not reading.args or bool(match_all(index_patterns(reading), indices, {}))
         )
 
     def env(self, values: tuple[Term, ...]) -> Env:

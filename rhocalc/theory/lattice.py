@@ -28,7 +28,7 @@ def lattice_constants(value: Term, target: Reading, definitions: Env) -> list[Te
     if type(value) is Var:
         return lattice_constants(definitions[value], target, definitions)
     if type(value) is If:
-        branches = (value.then, value.otherwise)
+        branches: tuple[Term, ...] = (value.then, value.otherwise)
     elif is_op(value, "+", "-", "negate", "min", "max", "clamp", "list"):
         branches = value.args
     else:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, final
 
 from attrs import field, frozen
 
@@ -15,7 +15,7 @@ from rhocalc.errors import Place, RhoError, placed
 from rhocalc.logic.formulae import Formula
 from rhocalc.logic.index import ChannelIndex, anchors
 from rhocalc.logic.spatial import Redex, as_term
-from rhocalc.theory.keys import Key
+from rhocalc.theory.keys import Key, assignments
 
 Claim = tuple[Key, tuple[Term, ...]]
 
@@ -55,6 +55,7 @@ class Observable(NamedTuple):
         return indexed(self.family, self.indices)
 
 
+@final
 class Intervention(NamedTuple):
     time: float
     block: Key
@@ -88,6 +89,12 @@ class Theory:
     def keys_and_ats(self) -> tuple[Key, ...]:
         """Everything that has an update: the keys, then the block of each `at`."""
         return (*self.all_keys, *dict.fromkeys(event.block for event in self.interventions))
+
+    @cached_property
+    def plastic_tables(self) -> frozenset[str]:
+        """The names of the weight tables that some update writes."""
+        writes = assignments(*(key.update for key in self.keys_and_ats))
+        return frozenset(step.target.subject for step in writes if step.target.kind == "weight")
 
     @cached_property
     def blocks(self) -> bool:

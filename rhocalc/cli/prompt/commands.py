@@ -199,7 +199,7 @@ def _named(word: str) -> Command:
     return COMMANDS[word]
 
 
-def _value(prefix: str, value: Term) -> Answer:
+def _value(prefix: str, value: Term | None) -> Answer:
     if value is None:
         return Answer(f"{prefix}undefined", value=None)
     return Answer(prefix + figure(value), value=to_python(value))

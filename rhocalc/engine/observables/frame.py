@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from contextlib import suppress
 from functools import reduce
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,7 +21,7 @@ from rhocalc.errors import RhoError
 from rhocalc.expressions.floats import LARGEST_ROUNDING
 from rhocalc.expressions.row import NUMBER, REAL, TRUTH, WHOLE, Form
 from rhocalc.limits import LIST_LENGTH, within
-from rhocalc.logic.formulae import And, Formula, Modal, Not, Or
+from rhocalc.logic.formulae import And, Formula, Modal, Not, Or, formula_of
 from rhocalc.logic.spatial import Comm, redexes_in
 from rhocalc.logic.whole_term import satisfies
 from rhocalc.theory.lattice import slack_of
@@ -132,7 +132,7 @@ class Frame:
         if reading.kind == "now":
             return self.time()
         if reading.kind == "holds":
-            return self.holds(reading.args[0]).astype(float)
+            return self.holds(formula_of(reading)).astype(float)
         cell = self.net.watched[reading]
         return self.trace(cell) if reading.kind == "trace" else self.column(cell)
 
@@ -160,7 +160,7 @@ class Frame:
                 (part.values[0], n * count)
                 for species, count in self.species_in(reading, levels).items()
                 for part, n in inside(species).items()
-                if _carries(part, reading.args[0])
+                if _carries(part, formula_of(reading))
             ]
             within(sum(n for _, n in found), LIST_LENGTH, "payloads")
             return tuple(
@@ -204,5 +204,5 @@ def _is_numeric(term: Term) -> bool:
     )
 
 
-def _carries(part: Term, namespace: Formula) -> bool:
+def _carries(part: Term, namespace: Formula) -> TypeGuard[Send]:
     return type(part) is Send and bool(part.values) and namespace.holds(part.channel)

@@ -26,6 +26,7 @@ from rhocalc.exact.chain import ROUNDOFF, Chain, Vector
 from rhocalc.exact.equivalence.partition import Rates
 from rhocalc.exact.statespace.search import Edges
 from rhocalc.exact.statespace.space import StateSpace
+from rhocalc.logic.formulae import formula_of
 from rhocalc.theory.rates import is_op, rate_of
 
 PRIME = 2**52 - 47  # floats hold the sum of two residues exactly
@@ -150,7 +151,7 @@ class _Residues:
             parts = [
                 (part, n * count) for cell, count in counts for part, n in inside(net.meaning[cell]).items()
             ]
-        return sum(n for part, n in parts if type(part) is Send and reading.args[0].holds(part.channel))
+        return sum(n for part, n in parts if type(part) is Send and formula_of(reading).holds(part.channel))
 
 
 def _rational(value: Term) -> Fraction:

@@ -16,7 +16,7 @@ from rhocalc.calculus.expressions import If, Op
 from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.terms import FALSE, TRUE, Term, Var, evaluate, is_closed
-from rhocalc.calculus.values import NUMBERS, Undefined, number, wrong
+from rhocalc.calculus.values import Undefined, is_number, number, wrong
 from rhocalc.errors import RhoError
 
 MAX_OPERATIONS = 200  # in the formula of one weight
@@ -68,17 +68,17 @@ class Algebra:
         value = evaluate(term)
         if value is TRUE or value is FALSE:
             return sympy.Integer(value is TRUE)
-        if type(value) not in NUMBERS:
+        if not is_number(value):
             raise wrong("a part of a closed form", "a number", value)
         return sympy.Rational(str(value.real)) + sympy.I * sympy.Rational(str(value.imag))
 
     def _operation(self, term: Term) -> Any:
         name = term.name if type(term) is Op else ""
-        args = [self.expression(arg) for arg in term.args] if name else []
+        args = [self.expression(arg) for arg in term.args] if type(term) is Op else []
         try:
             if name in _ON_LISTS:
                 return _ON_LISTS[name](*args)
-            if name and (row := OPERATORS[name]).symbolic:
+            if type(term) is Op and (row := OPERATORS[name]).symbolic:
                 form = partial(row.symbolic, partial(self._compare, term))
                 if not row.fold:
                     return form(*args)

@@ -28,7 +28,7 @@ from rhocalc.engine.network.tables import Address, is_private
 from rhocalc.errors import Place, RhoError
 from rhocalc.exact.chain import Progress
 from rhocalc.exact.symbolic.algebra import Algebra
-from rhocalc.logic.formulae import Equal, Formula
+from rhocalc.logic.formulae import Equal, Formula, formula_of
 from rhocalc.syntax.program import Program
 from rhocalc.theory.keys import Assign, Branch, Each, Local, Statement
 from rhocalc.theory.rates import rate_of
@@ -169,7 +169,7 @@ class ParametricChain:
     def _read(self, reaction: Reaction, weights: dict[Address, Any], reading: Reading) -> Term:
         if reading.kind == "weight":
             return self.algebra.term(self.weight(weights, (reading.subject, *reading.args)))
-        namespace = reading.args[0]
+        namespace = formula_of(reading)
         if type(namespace) is Equal and is_private(namespace.value):
             return _messages(contents(self.net, reaction.species), namespace)
         return sum(n * _messages(contents(self.net, (cell,)), namespace) for cell, n in self._counts())

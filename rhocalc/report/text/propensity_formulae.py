@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
-from itertools import islice, product
+from itertools import chain, islice, product
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import If, Op
@@ -124,9 +124,10 @@ def _times(rate: Term, taken: Counter[str], shared: int = 1) -> str:
 
 
 def _factors(term: Term) -> Iterator[str]:
-    if is_op(term, "*") or (is_op(term, "prod") and is_op(term.args[0], "list")):
-        for factor in term.args if term.name == "*" else term.args[0].args:
-            yield from _factors(factor)
+    if is_op(term, "prod") and is_op(term.args[0], "list"):
+        yield from chain.from_iterable(map(_factors, term.args[0].args))
+    elif is_op(term, "*"):
+        yield from chain.from_iterable(map(_factors, term.args))
     elif term != 1:
         is_call = type(term) is Op and OPERATORS[term.name].notation in ("function", "method")
         yield show(term) if is_call or type(term) not in (Op, If) else f"({show(term)})"

@@ -8,6 +8,7 @@ from rich.text import Text
 
 from rhocalc.calculus.printing import brief, indexed
 from rhocalc.calculus.processes import Send
+from rhocalc.calculus.values import real
 from rhocalc.engine.adapter import adapt
 from rhocalc.engine.interface import Engine
 from rhocalc.engine.network.species import inside
@@ -111,7 +112,7 @@ def _configuration(engine: Engine, whose: str) -> Iterator[RenderableType]:
         yield table([f"pending{whose}", "count"], rows, len(pending))
     weights = [(a, first) for a, first in engine.entries() if not engine.theory.tables[a[0]].is_trace]
     if changed := [(a, first, last) for a, first in weights if (last := level(engine, a)) != first]:
-        largest = sorted(changed, key=lambda row: -abs(row[2] - row[1]))
+        largest = sorted(changed, key=lambda row: -abs(real(row[2]) - real(row[1])))
         rows = ([indexed(a[0], a[1:]), figure(first), figure(last)] for a, first, last in largest)
         yield table([f"changed weight{whose}", "start", "end"], rows, len(changed))
 

@@ -218,7 +218,7 @@ def _default_observables(net: Network) -> tuple[Observable, ...]:
     ]
     moving = [
         Observable(indexed(a[0], a[1:]), (), Reading("weight", a[0], a[1:]))
-        for a in net.plastic_weights()
-        if a != ("pending",)
+        for a in net.entries
+        if a[0] in net.theory.plastic_tables and a != ("pending",)
     ]
     return (*(found if 1 < len(found) <= _FEW else ()), *(moving if len(moving) <= _FEW else ()))

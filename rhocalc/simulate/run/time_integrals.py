@@ -71,11 +71,16 @@ def _exponentials(frame: Rows, term: Term) -> Exponentials | None:
     if type(term) is Reading and term.kind == "trace":
         cell = frame.net.watched[term]
         return [(frame.trace(cell), 1 / frame.time_constant(cell))]
-    is_fold = is_op(term, "sum", "mean") and is_op(term.args[0], "list")
-    is_quotient = is_op(term, "/") and not moves(term.args[1])
-    if not (is_fold or is_quotient or is_op(term, "+", "-", "*", "negate")):
+    if type(term) is not Op:
         return None
-    found = [_exponentials(frame, part) for part in (term.args[0].args if is_fold else term.args)]
+    is_quotient = term.name == "/" and not moves(term.args[1])
+    if term.name in ("sum", "mean") and is_op(term.args[0], "list"):
+        operands = term.args[0].args
+    elif is_quotient or term.name in ("+", "-", "*", "negate"):
+        operands = term.args
+    else:
+        return None
+    found = [_exponentials(frame, part) for part in operands]
     parts = [part for part in found if part is not None]
     if len(parts) < len(found):
         return None

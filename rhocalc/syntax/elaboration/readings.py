@@ -10,7 +10,7 @@ from rhocalc.calculus.operators import OPERATORS
 from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import After
 from rhocalc.calculus.terms import Compound, Name, Term, evaluate, is_closed, is_dynamic
-from rhocalc.logic.formulae import ANYTHING, Equal
+from rhocalc.logic.formulae import ANYTHING, Equal, formula_of
 from rhocalc.syntax.elaboration import formulae
 from rhocalc.syntax.elaboration.scope import AMPLITUDE, OBSERVABLE, Declared, Scope
 from rhocalc.syntax.parser import Syntax
@@ -95,9 +95,9 @@ def _of_key(kind: ReadingKind, word: Syntax, argument: Syntax, scope: Scope) -> 
 
 
 def _observable(name: Syntax, indices: tuple[Term, ...], scope: Scope) -> Term:
-    family = {one.indices: one.value for one in scope.observables[name].get()}
+    family: dict[tuple[Term, ...], Term] = {one.indices: one.value for one in scope.observables[name].get()}
     wanted = evaluate(Op("list", indices))
-    if is_closed(wanted) and wanted in family:
+    if type(wanted) is tuple and wanted in family:
         return family[wanted]
     first = f"; the first is {indexed(name, next(iter(family)))}" if family else ""
     missing = f"there is no observable {indexed(name, map(evaluate, indices))}{first}"
@@ -114,6 +114,7 @@ def _reading(kind: ReadingKind, subject: str, args: tuple[Term, ...], node: Synt
     if kind not in scope.access.kinds:
         what = f"the {kind} {subject}" if kind in ("weight", "trace") else kind
         raise scope.error(node, f"{scope.access.what} may not read {what}")
-    if kind == "count" and scope.access is AMPLITUDE and not is_definite(args[0]):
+    reading = Reading(kind, subject, args, scope.place(node))
+    if kind == "count" and scope.access is AMPLITUDE and not is_definite(formula_of(reading)):
         raise scope.error(node, f"{scope.access.what} may count one definite channel, but not a namespace")
-    return Reading(kind, subject, args, scope.place(node))
+    return reading

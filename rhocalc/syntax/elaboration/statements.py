@@ -1,6 +1,7 @@
 """Parse trees to keys: the price, the costs and the update."""
 
 from itertools import pairwise
+from typing import cast
 
 from attrs import evolve
 from lark import Tree
@@ -26,7 +27,7 @@ def indices(node: Syntax, scope: Scope, may_collect: bool = False) -> tuple[tupl
                 raise scope.error(token, "only a key's index can collect with `...`")
             if before == "_":
                 raise scope.error(before, "an index that collects needs a name, as in j...")
-            inner.locals[before].collects = True
+            cast(Var, inner.locals[before]).collects = True
     return variables, inner
 
 
@@ -177,8 +178,7 @@ class _Reader:
             raise scope.undeclared(name)
         if type(meaning) is not Declared or meaning.kind not in ("weight", "trace"):
             raise scope.error(name, f"{name} is not a weight or a trace, so `:=` cannot change it")
-        target: Reading = readings.named(name, args.children if args else [], scope)
-        return target
+        return cast(Reading, readings.named(name, args.children if args else [], scope))
 
     def _perform(self, name: Syntax, args: list[Syntax], scope: Scope, update: list[Statement]) -> None:
         meaning = scope.globals.get(name)

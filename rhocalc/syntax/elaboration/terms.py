@@ -47,7 +47,8 @@ SHORT_CHAIN = 24  # operands; a longer chain is regrouped
 
 def term(node: Syntax, scope: Scope) -> Term:
     if not isinstance(node, Token):
-        return _RULES[node.data](scope, *node.children)
+        elaborated: Term = _RULES[node.data](scope, *node.children)
+        return elaborated
     if node.type == "NAME":
         meaning = scope.meaning(node)
         return meaning if _is_value(node, meaning, scope) else readings.named(node, (), scope)
@@ -102,7 +103,7 @@ def printer(fresh: Syntax, scope: Scope) -> Name | None:
     return channel(str(name), uri[1:-1])
 
 
-def _is_value(name: Syntax, meaning: Term, scope: Scope) -> bool:
+def _is_value(name: Syntax, meaning: Term | Declared | None, scope: Scope) -> bool:
     return not (meaning is None or type(meaning) is Declared or readings.is_observable(name, meaning, scope))
 
 
@@ -275,7 +276,7 @@ def _use(scope: Scope, name: Syntax, args: tuple[Term, ...], recursive: Definiti
         readings.check(body, name, scope)
     use: Term = Call(recursive, values) if recursive else Let(variables, values, body)
     for value, arg in zip(values, args, strict=True):
-        if value is not arg:
+        if value is not arg and type(value) is Var:
             use = Match(arg, (Case(Capture(value), (value,), use),), scope.place(name))
     return use
 

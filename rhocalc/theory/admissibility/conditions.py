@@ -104,7 +104,7 @@ def _compare(
 ) -> Outcome:
     if name not in _ORDERS:
         return [(((same, *values) if wanted is (name == "==") else (unless, (same, *values)),), env)]
-    if None not in (known := tuple(map(store.closed, values))):
+    if (known := store.all_closed(values)) is not None:
         return _evaluated(Op(name, known), {}) is truth(wanted)
     swaps, negates = _ORDERS[name]
     less = (holds, Application("<", values[::-1] if swaps else values), wanted is not negates)
@@ -176,7 +176,7 @@ def _collected(store: Store, env: Bindings, rows: Shape) -> Partial:
 
 def _apply(store: Store, env: Bindings, name: str, slot: object, values: tuple[Partial, ...]) -> Outcome:
     first = values[0]
-    if None not in (known := tuple(map(store.closed, values))) and name != "tuple":
+    if (known := store.all_closed(values)) is not None and name != "tuple":
         return _value(store, env, Op(name, known), slot)
     application = Application(name, values, None if is_linear(name, values) else slot)
     steps: Steps
@@ -196,9 +196,9 @@ def _apply(store: Store, env: Bindings, name: str, slot: object, values: tuple[P
         steps = (of_kind, first, kind.NUMBER), (_result, slot, application)
     elif name in IRRATIONAL and name != "float":
         steps = guess(store, f"a `where` uses `{name}`, which is non-linear"), (let, slot, Hole(kind.NUMBER))
-    elif name == "index" and type(known[0]) is tuple:
+    elif name == "index" and type(listed := store.closed(first)) is tuple:
         steps = (holds, application), (_result, slot, application)
-        store.woken.append(Goal(True, ((wait,), (_look_up, application, known[0])), {}))
+        store.woken.append(Goal(True, ((wait,), (_look_up, application, listed)), {}))
     elif name == "index" and type(values[1]) is int and values[1] < _LONGEST_PATTERN:
         return values[1] >= 0 and _item(store, env, slot, first, values[1])
     else:

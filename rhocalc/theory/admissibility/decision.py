@@ -218,7 +218,8 @@ class _Decision:
         asked: list[Key] = []
         met: list[Key] = []
 
-        def is_unclaimed(redex: Redex) -> bool:
+        def is_unclaimed(redex: Redex | Term) -> bool:
+            assert type(redex) is Redex  # the question leaves out leaks
             rivals = self.theory.rivals([message.channel for message in redex.messages])
             claimants = [key for key in rivals if key.bindings(redex)]
             met.extend(key for key in claimants if key not in asked and key not in met)
@@ -230,8 +231,8 @@ class _Decision:
                 break
             asked = asked + met if len(asked) < _KEYS_ASKED_SINGLY else list(self.theory.keys)
             met.clear()
-        if self._witness(answer, "every communication has a key") is not None:
+        if (witness := self._witness(answer, "every communication has a key")) is not None:
             summary = "no key claims this communication, and there is no default"
             yield Problem(
-                "gap", (), (), summary, _text(answer.witness), "add `default { rate 0; }`, or a key for it"
+                "gap", (), (), summary, _text(witness), "add `default { rate 0; }`, or a key for it"
             )

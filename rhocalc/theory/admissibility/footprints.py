@@ -43,7 +43,7 @@ def footprints(formula: Formula, path: Path = _CHANNEL, fixed: dict[Var, Term] |
     if type(formula) is And:
         return _all_of([footprints(operand, path, fixed) for operand in formula.operands])
     if type(formula) is Items and not formula.is_tuple:
-        length = {} if formula.rest else {(*path, _HEAD): len(formula.items)}
+        length: dict[Path, Term] = {} if formula.rest else {(*path, _HEAD): len(formula.items)}
         items = [footprints(item, (*path, n), fixed) for n, item in enumerate(formula.items)]
         return _all_of([[length], *items])
     return [{}]

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator, Sequence
 from itertools import count
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from rhocalc.calculus.collections import Collection
 from rhocalc.calculus.expressions import Op
-from rhocalc.calculus.processes import NIL
+from rhocalc.calculus.processes import NIL, Send
 from rhocalc.calculus.receipts import Arm, Bind
 from rhocalc.calculus.terms import FALSE, Name, Term, Var, subterms
 from rhocalc.calculus.values import Tuple, number
@@ -184,14 +184,14 @@ def _candidates(
         if not filled:
             return
         if not is_redex:
-            yield filled.closed(root, finished=True)
+            yield filled.finished(root)
             continue
-        messages: list[Term] = [filled.closed(message, finished=True) for message in root.fields[1:]]
-        surplus = min(filled.closed(root.surplus) or 0, _MOST_BINDS)
+        messages = [cast(Send, filled.finished(message)) for message in root.fields[1:]]
+        surplus = min(cast(int, filled.closed(root.surplus) or 0), _MOST_BINDS)
         for repeated in reversed(messages if surplus else messages[:1]):
             taken = messages + [repeated] * surplus
             binds = tuple([Bind(message.channel) for message in taken])
-            yield Redex(Arm(binds, filled.closed(body, finished=True)), False, taken)
+            yield Redex(Arm(binds, filled.finished(body)), False, taken)
 
 
 def _fill(store: Store, hole: Hole, first: int, is_body: bool, budget: Budget) -> Store | None:
@@ -208,7 +208,7 @@ def _fill(store: Store, hole: Hole, first: int, is_body: bool, budget: Budget) -
     return None
 
 
-_SAMPLES: dict[int, Callable[[int], Term]] = {
+_SAMPLES: dict[int, Callable[[int], Term | Shape]] = {
     kind.INT: lambda n: n,
     kind.STRING: lambda n: f"s{n or ''}",
     kind.FRACTION: lambda n: number(n + 0.5),

@@ -1,8 +1,8 @@
 """Terms with holes, and what one branch of the search has assumed about them."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from rhocalc.calculus.processes import NIL, Par, Send, parallel
 from rhocalc.calculus.receipts import Arm, Bind, Receipt
@@ -200,6 +200,15 @@ class Store:
                 seen.add(term)
                 pending += reversed(sum(self.groups.get(term, ()), term.fields))
 
+    def all_closed(self, terms: Iterable[Partial]) -> tuple[Term, ...] | None:
+        """The terms that these describe, if each describes just one."""
+        known = tuple(map(self.closed, terms))
+        return None if None in known else cast("tuple[Term, ...]", known)
+
+    def finished(self, term: Partial) -> Term:
+        """The term that this describes, once a search has filled all of its holes."""
+        return cast(Term, self.closed(term, finished=True))
+
     def closed(self, term: Partial, finished: bool = False) -> Term | None:
         """The one term that this describes. In a `finished` search, what could still grow does not."""
         term = self.resolve(term)
@@ -209,7 +218,7 @@ class Store:
             return None
         if term.kind == RECEIPT:
             groups = [term.fields] if term.fields else self.groups.get(term, ())
-            rows = [[self.closed(field, finished) for field in group] for group in groups]
+            rows = [[self.finished(field) for field in group] for group in groups]
             return Receipt(tuple([Arm(tuple(map(Bind, channels)), body) for body, *channels in rows]), False)
         inner: list[Any] = [self.closed(field, finished) for field in term.fields]
         if None in inner:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from fractions import Fraction
 from math import inf
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from rhocalc.calculus.expressions import If, Op, Reading, readings_in
 from rhocalc.calculus.printing import brief, channel_text, shortened
@@ -148,13 +148,13 @@ def _drift(value: Term, definitions: Env) -> _Drift:
         return _Drift(0, 0)
     if is_op(value, "clamp"):
         return _drift(Op("min", (Op("max", value.args[:2]), value.args[2])), definitions)
-    operands = (value.then, value.otherwise) if type(value) is If else value.args
+    operands = (value.then, value.otherwise) if type(value) is If else cast(Op, value).args
     ups, downs = zip(*(_drift(operand, definitions) for operand in operands), strict=True)
     if type(value) is If or is_op(value, "min", "max"):
         return _Drift(
             (min if is_op(value, "min") else max)(ups), (min if is_op(value, "max") else max)(downs)
         )
-    steps = [operand for operand in operands[is_op(value, "-") :] if type(operand) in (int, Fraction)]
+    steps = [operand for operand in operands[is_op(value, "-") :] if isinstance(operand, int | Fraction)]
     if is_op(value, "+", "-") and steps:
         step = steps[0] if value.name == "+" else -steps[0]
         return _Drift(max(ups) + (step > 0), max(downs) + (step < 0))

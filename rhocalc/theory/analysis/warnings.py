@@ -12,11 +12,11 @@ from rhocalc.calculus.processes import Send
 from rhocalc.calculus.receipts import Arm, Receipt
 from rhocalc.calculus.terms import Env, Name, Term, evaluate, is_closed, substitute
 from rhocalc.errors import Place, RhoError
-from rhocalc.logic.formulae import ANYTHING, And, Equal, Formula, Items, Not, Or
+from rhocalc.logic.formulae import ANYTHING, And, Equal, Formula, Items, Not, Or, formula_of
 from rhocalc.logic.index import ChannelIndex
 from rhocalc.logic.spatial import Comm, Out, Redex, Separation
 from rhocalc.theory.admissibility import unsatisfiable
-from rhocalc.theory.analysis.survey import UNKNOWN, Survey, is_known
+from rhocalc.theory.analysis.survey import Survey, is_known
 from rhocalc.theory.keys import statements
 from rhocalc.theory.theory import Theory
 
@@ -76,7 +76,7 @@ def _squared_counts(theory: Theory) -> Iterator[Remark]:
                 counts[factor] += power
         for reading, power in counts.items():
             try:
-                is_reactant = evaluate(reading.args[0], values) in reactants
+                is_reactant = evaluate(formula_of(reading), values) in reactants
             except RhoError:  # it computes with an index, so it is another channel
                 continue
             if is_reactant and power > 0:
@@ -136,7 +136,7 @@ def _receipts_that_never_fire(theory: Theory, survey: Survey) -> Iterator[Remark
 def _may_be_claimed(arm: Arm, theory: Theory, survey: Survey, sizes: set[tuple[int, float]]) -> bool:
     if not all(is_closed(bind.threshold) for bind in arm.binds):
         return True
-    parts = 1 + sum(bind.threshold or 1 for bind in arm.binds)
+    parts = 1 + sum(bind.needed for bind in arm.binds)
     if not any(least <= parts <= most for least, most in sizes):
         return False
     if not all(is_known(survey.channel(bind.channel)) for bind in arm.binds):
@@ -166,7 +166,7 @@ def reads_only_channels(formula: Formula) -> bool:
 def _namespace(channel: Term) -> Formula:
     if is_known(channel):
         return Equal(channel)
-    return ANYTHING if channel is UNKNOWN else Items(tuple(map(_namespace, channel)))
+    return Items(tuple(map(_namespace, channel))) if type(channel) is tuple else ANYTHING
 
 
 class _Ends:
@@ -250,9 +250,9 @@ def _watched(theory: Theory) -> Iterator[Formula]:
     readers += [term for key in theory.keys_and_ats for term in (key.price, *statements(key.update))]
     for reading in readings_in(tuple(readers)):
         if reading.kind in ("count", "payloads"):
-            yield reading.args[0]
+            yield formula_of(reading)
         elif reading.kind == "holds":
-            yield from (part.channel for part in reading.args[0].walk() if type(part) is Out)
+            yield from (part.channel for part in formula_of(reading).walk() if type(part) is Out)
 
 
 def _values(arities: set[Arity]) -> str:
