@@ -7,7 +7,6 @@ its time average lies within five deviations of ours. Arguments name the parts t
 import json
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -22,7 +21,6 @@ from rhocalc.syntax.parser import parse
 MODELS = Path(__file__).parent / "models"
 # Seconds for an event, and more for each reaction. They only set how long a peer is run.
 ROUGH_COST = {peers.rebop: (5e-8, 4e-9), peers.bionetgen: (3e-7, 1e-8), peers.kasim: (4e-6, 4e-8)}
-COUNTDOWN = "channel loop; contract loop(@n) = { match n { 0 => Nil  _ => loop!(n - 1) } } | loop!(500000)"
 
 
 def timed(work):
@@ -54,7 +52,6 @@ def compare(name, model, network, rivals=(peers.rebop, peers.bionetgen, peers.ka
     rate, rates = ours(model), {rival.__name__: theirs(rival, network, model) for rival in rivals}
     others = ", ".join(f"{rival} {value / 1e6:.3g}" for rival, value in rates.items())
     print(f"{name}: {rate / 1e6:.3g} M events/s; {others}; {rate / max(rates.values()):.3g}x", flush=True)
-    return rate, rates
 
 
 def in_a_process(model, *steps, **params):
@@ -88,7 +85,7 @@ def random_graph():
 
 
 def small():
-    _, rates = compare("oscillator", rhocalc.load(MODELS / "oscillator.rho"), networks.OSCILLATOR)
+    compare("oscillator", rhocalc.load(MODELS / "oscillator.rho"), networks.OSCILLATOR)
     for name, network in (("enzyme, 5 reactions", networks.ENZYME), ("cascade, 30", networks.cascade())):
         compare(name, rhocalc.parse(network.rho()), network)
     network = networks.spiking(networks.circulant(11))
@@ -96,11 +93,6 @@ def small():
     compare("bonds", rhocalc.load(MODELS / "bonds.rho"), networks.BONDS_IN_KAPPA, [peers.kasim])
     _, _, early, _, late = in_a_process(MODELS / "bonds.rho", 10**5, 10**7)
     print(f"bonds: {early:.0f} MB after 1e5 events, {late:.0f} MB after 1e7")
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "countdown.rho").write_text(COUNTDOWN)
-        _, _, early, rate, late = in_a_process(Path(folder, "countdown.rho"), 20_000, 500_001)
-    share = rate / rates["kasim"]
-    print(f"countdown: {rate:,.0f} events/s, {share:.3f} of KaSim's oscillator; {early:.0f} to {late:.0f} MB")
 
 
 def plasticity():

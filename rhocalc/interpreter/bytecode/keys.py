@@ -37,7 +37,7 @@ def channel_term(formula: Formula) -> Term | None:
 
 class KeyCompiler(ClaimCompiler):
     def __init__(self, routine: Routine) -> None:
-        super().__init__(routine.theory.tables)
+        super().__init__(routine.theory)
         self.routine = routine
         self.counted: list[Formula] = []  # the channels, or families of them, that keys count
         self.sums: dict[Formula, int] = {}  # the cell of each namespace that is counted as a whole

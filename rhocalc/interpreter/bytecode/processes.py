@@ -23,15 +23,16 @@ from rhocalc.interpreter.values import heap
 from rhocalc.logic.formulae import ANYTHING, Formula
 from rhocalc.logic.spatial import Out
 from rhocalc.theory.rates import is_op
-from rhocalc.theory.theory import Table
+from rhocalc.theory.theory import Theory
 
 ANY_ARITY = -1
 _FEW_GROUPS = 2000  # a threshold above 1 is written out, if it is known to have no more groups than this
 
 
 class ProcessCompiler(PatternCompiler):
-    def __init__(self, tables: Mapping[str, Table]) -> None:
-        super().__init__(tables)
+    def __init__(self, theory: Theory) -> None:
+        super().__init__(theory.tables)
+        self.blocks = theory.blocks
         self._templates: dict[int, int] = {}  # by the `id` of their term
         self._closed_terms: dict[Term, Term] = {}
         self._filters: dict[Hashable, int] = {}  # the address of each shape of pattern's routine
@@ -85,18 +86,20 @@ class ProcessCompiler(PatternCompiler):
                     heap.SCOPE, [self._definition(term.definition), *self.values(term.args, slots)]
                 )
             case Receipt():
-                self._emit_node(heap.RECEIPT, self._closed(term, slots))
+                self._emit_node(heap.RECEIPT, self._closed(*self._with_channels_read(term, slots)))
             case New() if runs:
                 names = sorted(term.names, key=repr)
                 self.process(term.body, slots | {name: self.result(op.FRESH) for name in names}, runs)
             case New():
                 if is_dynamic(term):
-                    raise Unsupported("a weight or a draw under a `new` that is quoted or delayed")
+                    raise Unsupported("a weight or a draw under a `new` that is quoted")
                 self._emit_node(heap.SCOPE, self._closed(term, slots))
             case After():
                 delay = self.value(term.delay, slots)
                 delay = self.level(delay, "a delay", term.place, op.NOT_NEGATIVE) if runs else delay
-                self._emit_node(heap.AFTER, [delay, self.value(term.body, slots)])
+                # The body's weights are read now, so a `new` around them makes its names now too.
+                body = self._as_value(term.body, slots, runs=runs and is_dynamic(term.body))
+                self._emit_node(heap.AFTER, [delay, body])
             case Copies():
                 self._copies(term.count, term.body, slots, runs, term)
             case Loop(kind="par"):
@@ -116,9 +119,25 @@ class ProcessCompiler(PatternCompiler):
             return result
         if not isinstance(term, Par | Send | Receipt | New | After | Copies | Loop | Call):
             return super().quoted(term, slots)
+        return self._as_value(term, slots, runs=False)
+
+    def _as_value(self, process: Term, slots: Slots, runs: bool) -> Slot:
         mark = self.result(op.MARK)
-        self.process(term, slots, runs=False)
+        self.process(process, slots, runs)
         return self.result(op.QUOTE, mark)
+
+    def _with_channels_read(self, receipt: Receipt, slots: Slots) -> tuple[Receipt, Slots]:
+        """A channel that reads a weight is fixed when the receipt is made, so the closure captures it."""
+        reading = [bind.channel for arm in receipt.arms for bind in arm.binds if is_dynamic(bind.channel)]
+        if not reading:
+            return receipt, slots
+        held = {id(channel): (Var("channel"), self.value(channel, slots)) for channel in reading}
+
+        def fixed(bind: Bind) -> Bind:
+            return bind._replace(channel=held[id(bind.channel)][0]) if id(bind.channel) in held else bind
+
+        arms = tuple([Arm(tuple(map(fixed, binds)), body) for binds, body in receipt.arms])
+        return Receipt(arms, receipt.persistent, receipt.place), slots | dict(held.values())
 
     def deferred(self, term: Term, slots: Slots) -> Slot:
         """A closure of a process that is evaluated only when it arrives, or of a namespace to empty."""
@@ -170,6 +189,10 @@ class ProcessCompiler(PatternCompiler):
 
     def _receipt(self, template: op.Template, receipt: Receipt, variables: tuple[Node, ...]) -> None:
         arms, bodies = _arms(receipt), {}
+        if self.blocks and any(_sends_by_reading(arm.body, set()) for arm in arms):
+            raise Unsupported(
+                "a capacity that blocks, and a body whose channels depend on a weight or a draw"
+            )
         for number, (binds, body) in enumerate(arms):
             # Arms that bind nothing share a body, and the store then knows that their products are the same.
             binders = [(n, bind) for n, bind in enumerate(binds) if bind.variables]
@@ -235,8 +258,8 @@ class ProcessCompiler(PatternCompiler):
     ) -> None:
         """Push an arm's number and size, and for each bind its channel, arity, peek and selector."""
         for position, bind in enumerate(binds):
-            if is_dynamic(bind.channel) or any(map(is_dynamic, _patterns(bind))):
-                raise Unsupported("a weight in a receipt's channel or pattern")
+            if any(map(is_dynamic, _patterns(bind))):
+                raise Unsupported("a weight in a receipt's pattern")
             selector = self.constant(0)
             if found := filters[id(bind.patterns or bind.as_list)]:
                 routine, outer, compared = found
@@ -281,6 +304,33 @@ def _with_listed_channels(bind: Bind) -> Bind:
     if bind.threshold > 1 and bind.variables:
         raise Unsupported("a threshold that binds, which is an error")
     return bind._replace(channel=channels)
+
+
+def _sends_by_reading(process: Term, seen: set[Definition]) -> bool:
+    """Whether a weight or a draw may decide how many messages a body puts on some channel at once."""
+    deciding: Sequence[Term] = ()
+    inner: Sequence[Term] = ()
+    match process:
+        case Send():
+            deciding = [process.channel]
+        case Par() | New():
+            inner = process.fields()
+        case If():
+            deciding, inner = [process.condition], [process.then, process.otherwise]
+        case Match():
+            deciding, inner = [process.subject], [case.body for case in process.cases]
+        case Copies():
+            deciding, inner = [process.count], [process.body]
+        case Loop():
+            deciding, inner = [*process.ranges.sources, process.ranges.condition], [process.body]
+        case Let():
+            deciding, inner = process.args, [process.body]
+        case Call():
+            deciding, inner = process.args, [] if process.definition in seen else [process.definition.body]
+            seen.add(process.definition)
+        case _ if not isinstance(process, After | Receipt):
+            deciding = [process]
+    return any(map(is_dynamic, deciding)) or any(_sends_by_reading(part, seen) for part in inner)
 
 
 def _countable(count: Term) -> int:

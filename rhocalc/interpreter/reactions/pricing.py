@@ -157,7 +157,8 @@ def _fund(s: State, reaction: Reaction) -> bool:
 @kernel
 def _gate_capacities(s: State, reaction: Reaction) -> None:
     """Work out a reaction's products, to see which capacities block it. A fault waits until it fires."""
-    start, names = s.stack_size, s.names
+    m, start, names = s.machine, s.stack_size, s.names
+    generator = m.random[0], m.random[1], m.random[2], m.random[3]
     for position in range(reactant_count(s, reaction)):
         s.inputs[position] = reactant(s, reaction, position).sample
     if not (run(s, abs(body_of(s, s.inputs[0], reaction.group))) and flatten(s, start)):
@@ -173,7 +174,7 @@ def _gate_capacities(s: State, reaction: Reaction) -> None:
         push_costs(s, reaction)
     for at in range(start, s.stack_size, 2):
         _gain(s, Channel(s.records, Species(s.records, s.stack[at]).channel), -s.stack[at + 1])
-    m = s.machine
+    m.random[0], m.random[1], m.random[2], m.random[3] = generator
     for at in range(s.first_change, s.changes):
         cell = m.change_cell[at]
         if m.change_by[at] > 0:
