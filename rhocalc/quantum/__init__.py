@@ -1,1 +1,1 @@
-"""The complex instance: jump operators and the Lindbladian."""
+"""The quantum reading of a model: its Hamiltonian, its jump operators and their Lindblad equation."""

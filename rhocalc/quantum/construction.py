@@ -19,17 +19,17 @@ from rhocalc.quantum.phases import phases
 from rhocalc.theory.theory import Claim, Theory
 
 MAX_DIMENSION = 1_000_000  # by default
-MAX_STEPS = 20_000_000  # firings and uses of equations; or so many for each MAX_DIMENSION allowed
+MAX_STEPS = 20_000_000  # firings and uses of equations; it grows in proportion to a larger `max_states`
 
 
 class Jumps(NamedTuple):
-    """Jump operators, entry by entry."""
+    """Jump operators as parallel arrays, with one item for each non-zero entry."""
 
     operator: Array
     source: Array
     target: Array
     amplitude: Array
-    claim: Array  # by operator: its position in `claims`, or that of one of its key's
+    claim: Array  # for each operator, the position in `claims` of one claim that contributes to it
 
 
 class Construction:
@@ -61,7 +61,7 @@ class Construction:
 
     @cached_property
     def by_effect(self) -> Jumps:
-        """Each operator is one-to-one, so at H = 0 the populations are the classical chain's."""
+        """An operator for each claim and effect. Each is one-to-one, so H = 0 gives the classical chain."""
         effect = effects(self.space, self._sources, self._targets)
         return self._jumps(self._claim * len(effect) + effect)
 
@@ -101,7 +101,7 @@ def _edges(space: StateSpace, most: int) -> Edges:
 
 
 def _hamiltonian(theory: Theory, space: StateSpace, edges: Edges) -> Sparse:
-    """Each related pair is found once, as a move from an equation's left to its right, and then mirrored."""
+    """Build half of H from the moves from each equation's left to its right, and add the transpose."""
     amplitudes = np.zeros(len(space.net.reactions))
     for equation, forward in zip(theory.equations, space.replacements[::2], strict=True):
         with placed(equation.place):

@@ -40,7 +40,7 @@ def distinct_rows(table: Array) -> tuple[Array, Array]:
 
 
 def _departures(space: StateSpace) -> Sparse:
-    """By state and cell: how far a count is from its start, or a number for a weight's changed value."""
+    """For each state and cell, a count's change since the start, or a code for a weight's new value."""
     found = space.configurations
     start, weights = found.counts(0), set(found.varying_weights())
     levels: dict[float, int] = {}

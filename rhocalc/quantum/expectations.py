@@ -12,11 +12,15 @@ from rhocalc.exact.statespace.space import StateSpace
 from rhocalc.quantum.operators import Array
 from rhocalc.theory.theory import Observable
 
-_NEGLIGIBLE = 1e-9  # a chance of being undefined that is only rounding
+_NEGLIGIBLE = 1e-9  # a smaller chance of being undefined is put down to rounding
 
 
 class Diagonals:
-    """`table` has a column for each observable, then one for where each partial one is undefined."""
+    """The value of each observable in each basis state.
+
+    `table` has a column for each observable. Each observable that is undefined somewhere has a further
+    column, which is 1 in those states.
+    """
 
     def __init__(self, space: StateSpace, observables: Sequence[Observable]) -> None:
         self.observables = tuple(observables)
@@ -34,7 +38,7 @@ class Diagonals:
         self.table = sparse.hstack([sparse.csc_array((size, 0)), *columns, *gaps], format="csr")
 
     def where_defined(self, found: Array, means: Array) -> Array:
-        """Statistics of the table's columns as those of the observables: NaN where one may be undefined."""
+        """Keep the observables' columns of a statistic, with NaN wherever an observable may be undefined."""
         own = found[..., : len(self.names)].copy()
         undefined = means[..., len(self.names) :] > _NEGLIGIBLE
         own[..., self._partial] = np.where(undefined, np.nan, own[..., self._partial])
@@ -65,7 +69,7 @@ class Course:
         return {"time": self.time.tolist(), **named, **by_time, **self.facts}
 
     def columns(self) -> list[tuple[str, Array]]:
-        """A list, since an observable may have the name of another column."""
+        """The named columns. They are a list, since an observable may share its name with another column."""
         found = [("time", self.time)]
         for n, one in enumerate(self.observables):
             found.append((one.name, self.mean[:, n]))

@@ -19,7 +19,7 @@ class Evolution:
     purity: Array  # tr ρ²
     coherence: Array  # the sum of |ρ[i, j]| over i ≠ j
     densities: list[Sparse]  # empty unless asked for
-    entries: int  # of ρ that can be non-zero
+    entries: int  # how many entries of ρ can be non-zero
 
 
 @one_thread()
@@ -53,7 +53,7 @@ def evolve(
 
 @one_thread()
 def largest_gap(one: Operators, other: Operators, times: ArrayLike) -> float:
-    """Between the populations of two equations on one basis, over some times."""
+    """The largest difference between the populations of two equations on one basis, over some times."""
     grid = time_grid(times)
 
     def populations(support: Support) -> Iterator[Array]:

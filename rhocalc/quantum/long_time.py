@@ -16,12 +16,12 @@ from rhocalc.quantum.relaxation import Relaxation
 from rhocalc.quantum.support import Support
 
 MAX_PROVED = 5000  # entries of a density matrix whose oscillation can be proved in spite of jumps
-_VISIBLE = 1e-7  # a population that must not be wrong
+_VISIBLE = 1e-7  # populations from this size up must be accurate
 
 
 @frozen(eq=False)
 class LongTime:
-    """With `oscillates` true this is the time average, and with None it may be: that was left undecided."""
+    """The long-run state, or its time average if `oscillates`. That is None if it was not decided."""
 
     populations: Array
     purity: float

@@ -1,7 +1,7 @@
 """Exact facts about a Lindbladian, by arithmetic modulo a prime.
 
 Floats cannot tell a mode that never decays from one that decays at a rate of 1e-20. But each amplitude is a
-fraction, and its residue modulo a prime is as far from 0 as any other, however small the amplitude.
+fraction, so it has an exact residue modulo a prime, and arithmetic on residues loses nothing to rounding.
 """
 
 from collections import defaultdict
@@ -103,7 +103,7 @@ def distinct_eigenvalues(hamiltonian: Sparse) -> int:
 def has_undamped_oscillation(support: Support) -> bool:
     """Whether the initial state has a mode of imaginary eigenvalue λ ≠ 0.
 
-    No eigenvalue has a positive real part, so λ is imaginary just when −λ is an eigenvalue too.
+    No eigenvalue has a positive real part, so λ is imaginary if and only if −λ is an eigenvalue too.
     """
     matrix = lindbladian(support, np.arange(len(support)))
     first = np.trim_zeros(_minimal_polynomial(matrix, support.initial().astype(np.int64)), "b")
@@ -119,7 +119,7 @@ def has_undamped_oscillation(support: Support) -> bool:
 
 
 def _minimal_polynomial(matrix: Sparse, vector: Array) -> Array:
-    """Of a matrix on a vector, highest power first, by Wiedemann's method and Berlekamp and Massey's."""
+    """A matrix's minimal polynomial on a vector, highest power first (Wiedemann, Berlekamp-Massey)."""
     size = len(vector)
     projection, sequence = np.random.default_rng(0).integers(PRIME, size=size), np.zeros(2 * size, np.int64)
     for n in range(2 * size):

@@ -1,12 +1,14 @@
 """The Hamiltonian and the jump operators of a Lindblad equation, on a numbered basis."""
 
 from functools import cached_property
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
+lazy from qutip import Qobj
 
 from rhocalc.errors import RhoError
 
@@ -83,10 +85,8 @@ class Operators:
 
     def to_qutip(self) -> tuple[Any, list[Any]]:
         """H and the list of jump operators, as `mesolve` and `mcsolve` take them."""
-        try:
-            from qutip import Qobj
-        except ImportError:
-            raise RhoError("io", 'QuTiP is not installed; install it with pip install ".[qutip]"') from None
+        if find_spec("qutip") is None:
+            raise RhoError("io", 'QuTiP is not installed; install it with pip install ".[qutip]"')
         order = np.argsort(self.operator, kind="stable")
         entries = np.split(order, np.searchsorted(self.operator[order], np.arange(self.count + 1)))[1:-1]
         shape = self.hamiltonian.shape

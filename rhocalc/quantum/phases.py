@@ -34,7 +34,7 @@ def phases(space: StateSpace, claims: list[Claim], claim: Array, sources: Array)
 
 
 def _over(space: StateSpace, amplitude: Term, states: Array) -> Array | complex:
-    """Only in these states, since an amplitude need not be defined where its key has no redex."""
+    """An amplitude's phase in the given states. It need not be defined where its key has no redex."""
     read = list(dict.fromkeys(readings_in(amplitude)))
     if not read:
         return _phase(space, amplitude, {})

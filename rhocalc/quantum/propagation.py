@@ -30,13 +30,13 @@ _blas = cache(ThreadpoolController)
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """The products here are many and small, so BLAS threads gain little, and on a busy machine lose much."""
+    """Limit BLAS to one thread. On many small products, threads gain little and slow a busy machine."""
     with _blas().limit(limits=1, user_api="blas"):
         yield
 
 
 class Propagator:
-    """The flow of a Lindbladian on its support."""
+    """Evolves a state in time under a Lindbladian A, on the entries of its support."""
 
     def __init__(self, support: Support) -> None:
         self.matrix: Sparse = support.lindbladian
@@ -71,7 +71,7 @@ class Propagator:
         shifted = sparse.csc_array(sparse.eye_array(self.size) - time * self.matrix)
         try:
             solve: Linear = splu(shifted, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.01).solve
-        except RuntimeError:  # rounding has swallowed the 1
+        except RuntimeError:  # time·A is so large that adding 1 was lost to rounding
             raise self._inaccurate(time) from None
         return solve
 
@@ -86,8 +86,8 @@ class Propagator:
         for steps in range(1, max_steps):
             if done == len(times):
                 return
-            # An implicit step could pass over a fast oscillation unawares. So it may be long only if the
-            # state moves too slowly to hold one of any size.
+            # A long implicit step could miss a fast oscillation. So it is allowed only if the state changes
+            # too slowly to contain an oscillation above the tolerance.
             fastest = min(self.frequency, np.linalg.norm(self.matrix @ state) / TOLERANCE)
             longest = 30 / fastest if fastest else np.inf
             if steps % _PATIENCE == 0:
@@ -113,7 +113,7 @@ class Propagator:
                 yield sample
                 done += 1
             state, now = space.state(step), end
-            # The steps keep the trace, so what it loses measures rounding.
+            # Exact steps preserve the trace, so its drift measures the rounding error.
             trace = state[self.diagonal].sum()
             rounding += abs(trace - 1)
             if not rounding < MAX_ROUNDING:
@@ -123,7 +123,7 @@ class Propagator:
             raise self._inaccurate(span)
 
     def _squared(self, state: Array, times: Array) -> Iterator[Array]:
-        """Twice over, in units of time that round differently, so that rounding shows."""
+        """Evolve by squaring twice, in different units of time. A difference reveals rounding error."""
         dense = self.matrix.toarray()
         for batch in np.array_split(times, 1 + len(times) // 4096):
             with np.errstate(all="ignore"):
@@ -167,7 +167,7 @@ class _Krylov:
         for n in range(1, _KRYLOV + 1):
             vector = apply(basis[n - 1])
             before = np.linalg.norm(vector)
-            for _ in range(2):  # once leaves rounding errors that grow
+            for _ in range(2):  # orthogonalising only once leaves rounding errors that grow
                 overlap = basis[:n] @ vector
                 vector -= overlap @ basis[:n]
                 small[:n, n - 1] += overlap
@@ -211,7 +211,7 @@ class _Krylov:
 
 
 class _Implicit(_Krylov):
-    """The same on powers of (1 − shift·A)⁻¹, which see the slow modes however fast the others decay."""
+    """The projection on powers of (1 − shift·A)⁻¹. It finds the slow modes however fast others decay."""
 
     def __init__(self, resolve: Linear, state: Array, shift: float) -> None:
         super().__init__(resolve, state)

@@ -42,7 +42,7 @@ class Relaxation:
         couplings = matrix.tocoo()
         leaves = (self.block[couplings.row] != self.block[couplings.col]) & (couplings.data != 0)
         leaks = couplings.col[leaves & (support.row == support.column)[couplings.row]]
-        # A block of populations that none leaves keeps its trace, so it has a stationary state.
+        # A block of populations with no outflow keeps its trace, so it has a stationary state.
         self.is_closed = np.bincount(self.block[support.diagonal], minlength=self.block.max() + 1) > 0
         self.is_closed[self.block[leaks]] = False
 
@@ -61,7 +61,7 @@ class Relaxation:
         return True
 
     def _error(self, entries: Array, known: int, enough: float) -> float:
-        """The error in a block with at least `known` stationary states, by the cheapest method that does."""
+        """The error in a block with at least `known` stationary states, by the cheapest adequate method."""
         size, operators = len(entries), self.support.operators
         matrix = self.flow.matrix[:, entries][entries]
         residual = 2 * math.sqrt(size) * np.linalg.norm(abs(self.residual[entries]) + self.rounding[entries])
@@ -87,7 +87,8 @@ class Relaxation:
     def _by_solving(self, matrix: Sparse, entries: Array, known: int) -> float:
         """Solve for the error, from the residual with ten times its rounding added at random.
 
-        A leak at the largest population takes out the known stationary state. Any other makes this fail.
+        A leak added at the largest population removes the known stationary state from the system. If there
+        is another stationary state, the system is singular and this method fails.
         """
         populations = self.state[entries] * (self.support.row == self.support.column)[entries]
         pin = np.arange(len(entries)) == populations.argmax()

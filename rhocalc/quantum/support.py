@@ -149,7 +149,7 @@ class _Jumps:
 
 
 def _ranges(starts: Array, lengths: Array) -> tuple[Array, Array]:
-    """Ranges laid end to end: which range each element comes from, and the element."""
+    """Concatenate ranges. Returns the range that each element comes from, and the elements."""
     owner = np.repeat(np.arange(len(starts)), lengths)
     return owner, np.arange(len(owner)) + (starts + lengths - np.cumsum(lengths))[owner]
 

@@ -13,7 +13,7 @@ from rhocalc.native.struct import Bytes, Floats, Longs, Struct, Words, struct
 
 FINISHED, PAUSED, STALLED = 0, 1, 2
 TERMS = 18  # enough for a step with ‖hG‖ ≤ 1
-_WORK = 1_000_000  # between returns to Python
+_WORK = 1_000_000  # units of work between returns to Python
 
 
 @struct
@@ -86,7 +86,7 @@ def _square(z: complex) -> float:
 
 
 def walk(w: Walker) -> int:
-    """Carry on with the batch, for a fraction of a second at most."""
+    """Continue the batch of runs, and return to Python after a fraction of a second at most."""
     work = 0
     while w.run < w.last_run:
         if w.size == 0:
@@ -114,7 +114,7 @@ def walk(w: Walker) -> int:
 
 @kernel
 def _wait(w: Walker) -> None:
-    """On one state the wait is exponential, and the phase does not matter."""
+    """Wait for the next jump when ψ is one basis state. The wait is then exponential."""
     state = w.active[0]
     rate = -2.0 * w.drift[2 * w.drift_start[state]] if w.speed[state] > 0 else 0.0
     w.now += math.log(_square(_get(w.psi, 0)) / w.threshold) / rate if rate > 0 else math.inf
@@ -252,7 +252,7 @@ def _jump(w: Walker) -> None:
 
 @kernel
 def _prune(w: Walker, norm: float) -> None:
-    """Let go of blocks that have decayed to nothing, so that their speed no longer limits the step."""
+    """Drop the blocks that have decayed to nothing, so that their speed no longer limits the step."""
     count = 0
     for n in range(w.size):
         if _square(_get(w.psi, n)) > 1e-40 * norm:

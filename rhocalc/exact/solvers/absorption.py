@@ -1,7 +1,7 @@
 """Where a chain ends up, and how long it spends on the way: one pass over its components.
 
-A component that can be left is closed by one more state, the outside, which collects what leaves and supplies
-what enters. So every component is a question about the stationary distribution of an irreducible chain.
+A component that can be left gets one extra state, the *outside*, which receives the flow that leaves and
+supplies the flow that enters. That makes it an irreducible chain, whose stationary distribution we find.
 """
 
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal, localcontext
@@ -18,7 +18,7 @@ from rhocalc.native.kernel import Native, kernel
 from rhocalc.native.struct import Bytes, Floats, Ints, Longs, Struct, struct
 
 MAX_DECIMAL_OPERATIONS = 50_000_000
-_TINY = 48  # so few states are reduced in decimals before machine code would have loaded
+_TINY = 48  # a chain this small is solved in decimals, which is quicker than loading machine code
 _DONE, _PAUSED, _LARGE, _TRAPPED = range(4)
 
 
@@ -35,7 +35,7 @@ class _Pass(Struct):
     members: Ints
     bounds: Ints
     closed: Bytes
-    fate: Ints  # where what enters a component may be sent at once, or -1
+    destination: Ints  # the closed component to which all inflow goes directly, or -1
     position: Ints
     values: Floats  # the flow into a state, until its component is solved
     front: Floats
@@ -84,10 +84,10 @@ def _advance(s: _Pass) -> int:
         first, end = s.bounds[s.current], s.bounds[s.current + 1]
         if work > SLICE:
             return _PAUSED
-        fate = s.fate[s.current]
-        if fate >= 0 and fate != s.current:
+        destination = s.destination[s.current]
+        if destination >= 0 and destination != s.current:
             for at in range(first, end):
-                s.values[s.members[s.bounds[fate]]] += s.values[s.members[at]]
+                s.values[s.members[s.bounds[destination]]] += s.values[s.members[at]]
             work += end - first
         elif not s.stopped[s.members[first]]:
             work += 20 * (end - first) ** 2
@@ -106,7 +106,7 @@ def _advance(s: _Pass) -> int:
 
 
 def _extract(s: _Pass) -> int:
-    """Copy the current component's rows, with all that leaves it sent to one more state."""
+    """Copy the current component's rows, sending each transition that leaves it to the outside state."""
     first = s.bounds[s.current]
     count = s.bounds[s.current + 1] - first
     for n in range(count):
@@ -133,7 +133,7 @@ _EXTRACT = Native(_extract, "the copying of a component")
 
 
 def _component(s: _Pass, members: Ints, entering: Vector) -> Chain:
-    """The current component as an irreducible chain, closed by the outside if it can be left."""
+    """The current component as an irreducible chain, with an outside state if it can be left."""
     entries = np.flatnonzero(entering)
     room = int((s.starts[members + 1] - s.starts[members]).sum()) + len(entries)
     starts = s.part_starts = np.zeros(len(members) + 2, np.int64)
@@ -167,7 +167,7 @@ def _in_floats(
     start: Vector,
     tolerance: float,
     progress: Progress,
-    hasty: bool,
+    limit_only: bool,
 ) -> Estimate:
     if parts.bounds[1] == chain.states > SMALL:
         weights, error, _ = stationary(chain, tolerance / 2, progress)
@@ -181,7 +181,7 @@ def _in_floats(
         members=parts.members,
         bounds=parts.bounds,
         closed=parts.closed.view(np.uint8),
-        fate=parts.fate if hasty else np.full(count, -1, np.int32),
+        destination=parts.destination if limit_only else np.full(count, -1, np.int32),
         position=np.zeros(chain.states, np.int32),
         values=start.copy(),
         front=np.empty((SMALL + 1) ** 2),
@@ -190,7 +190,7 @@ def _in_floats(
     worst = 0.0
     while (status := _ADVANCE(s)) != _DONE:
         if status != _PAUSED:
-            # Errors add along a path of components, and normalising doubles each.
+            # Errors add up along a path of components, and normalising doubles each error.
             worst = max(worst, _solve_large(s, tolerance / (2 * max(1, parts.depth)), progress))
             s.solved = 1
         progress("solving components", 1 - s.current / count)
@@ -234,16 +234,16 @@ def settle(
     start: Vector,
     tolerance: float,
     progress: Progress,
-    hasty: bool = False,
+    limit_only: bool = False,
 ) -> Estimate:
     """The long-run probability of each recurrent or stopped state, and the expected time in each other.
 
-    `stopped` holds the states that were stopped in `parts`, and may add whole components. With `hasty`,
-    only the closed components' values count, so whatever can end in just one of them is not solved.
+    `stopped` holds the states that were stopped in `parts`, and may add whole components. With `limit_only`,
+    only the values of closed components are right: a component that can end in just one of them is skipped.
     """
     if chain.states > _TINY:
         try:
-            return _in_floats(chain, parts, stopped, start, tolerance, progress, hasty)
+            return _in_floats(chain, parts, stopped, start, tolerance, progress, limit_only)
         except OutOfRange:
             pass
     moving = parts.reached & ~stopped

@@ -1,16 +1,19 @@
-"""Speeds up iteration by balancing, in one small solve, the blocks that only slow transitions join."""
+"""Speeds up iteration on a chain whose blocks of states are joined only by slow transitions.
+
+One small linear system, with an unknown for each block, balances the flows between the blocks.
+"""
 
 import numpy as np
 lazy from scipy.sparse.csgraph import connected_components
 
 from rhocalc.exact.chain import Chain, Vector
 
-_SLOW = 0.01  # of the total rate out of a state
+_SLOW = 0.01  # a transition is slow below this fraction of the total rate out of its state
 _MAX_BLOCKS = 1500
 
 
 class Blocks:
-    """The parts into which a chain falls without its slow transitions."""
+    """The connected parts of a chain once its slow transitions are removed."""
 
     def __init__(self, chain: Chain) -> None:
         slow = np.flatnonzero(chain.rates < np.repeat(_SLOW * chain.exits, np.diff(chain.starts)))

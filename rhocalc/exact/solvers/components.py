@@ -1,4 +1,4 @@
-"""Strongly connected components, by Tarjan's search: the graph analysis behind exact zeros and ones."""
+"""Strongly connected components, by Tarjan's search. They show which probabilities are exactly 0 or 1."""
 
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from rhocalc.native.kernel import Native, kernel
 from rhocalc.native.struct import Bytes, Floats, Ints, Longs, Struct, struct
 
 SMALL = 160  # a component of up to this many states is solved as one dense matrix
-_INTERPRETED = 5000  # on fewer states and transitions, Python is done before machine code has loaded
+_INTERPRETED = 5000  # below this many states and transitions, Python is quicker than loading machine code
 _DONE = 2**31 - 1
 
 
@@ -20,9 +20,9 @@ class Components(NamedTuple):
     of: NDArray[np.int32]  # each state's component, or -1
     members: NDArray[np.int32]  # component c is members[bounds[c]:bounds[c + 1]]
     bounds: NDArray[np.int32]
-    closed: Mask
-    hopeful: Mask  # whether it leads to a goal
-    fate: NDArray[np.int32]  # the only closed component that it leads to, or -1 if there are several
+    closed: Mask  # whether no transition leaves it
+    reaches_goal: Mask  # whether it leads to a goal state
+    destination: NDArray[np.int32]  # the one closed component that it leads to, or -1 if several
     depth: int  # the most components larger than SMALL on any path
 
     def states(self, chosen: Mask) -> Mask:
@@ -57,8 +57,8 @@ class _Search(Struct):
     members: Ints
     bounds: Ints
     closed: Bytes
-    hopeful: Bytes
-    fate: Ints
+    reaches_goal: Bytes
+    destination: Ints
     depth: Ints
 
 
@@ -85,22 +85,26 @@ def _collect(s: _Search, root: int) -> None:
     s.bounds[c + 1] = end
     s.count += 1
     s.closed[c] = 1
-    s.fate[c] = c
+    s.destination[c] = c
     if c == 0 and end - first == s.states:
         s.depth[c] = 1
         for state in range(s.states):
-            s.hopeful[c] |= s.goal[state]
+            s.reaches_goal[c] |= s.goal[state]
         return
     for at in range(first, end):
         state = s.members[at]
-        s.hopeful[c] |= s.goal[state]
+        s.reaches_goal[c] |= s.goal[state]
         if not s.stopped[state]:
             for edge in range(s.starts[state], s.starts[state + 1]):
                 other = s.of[s.targets[edge]]
                 if other != c:
-                    s.fate[c] = s.fate[other] if s.closed[c] or s.fate[c] == s.fate[other] else -1
+                    s.destination[c] = (
+                        s.destination[other]
+                        if s.closed[c] or s.destination[c] == s.destination[other]
+                        else -1
+                    )
                     s.closed[c] = 0
-                    s.hopeful[c] |= s.hopeful[other]
+                    s.reaches_goal[c] |= s.reaches_goal[other]
                     s.depth[c] = max(s.depth[c], s.depth[other])
     s.depth[c] += end - first > SMALL
 
@@ -138,7 +142,7 @@ _SEARCH = Native(_search, "the search for components")
 def components(chain: Chain, sources: Mask, stopped: Mask, goal: Mask, progress: Progress) -> Components:
     """The components within reach of the sources, when nothing leaves a stopped state."""
     n = chain.states
-    counters = ("low", "path", "entered", "cursor", "stack", "members", "bounds", "fate", "depth")
+    counters = ("low", "path", "entered", "cursor", "stack", "members", "bounds", "destination", "depth")
     s = _Search(
         **chain.arrays(),
         **{name: np.zeros(n + 1, np.int32) for name in counters},
@@ -147,18 +151,18 @@ def components(chain: Chain, sources: Mask, stopped: Mask, goal: Mask, progress:
         goal=goal.view(np.uint8),
         of=np.full(n, -1, np.int32),
         closed=np.zeros(n, np.uint8),
-        hopeful=np.zeros(n, np.uint8),
+        reaches_goal=np.zeros(n, np.uint8),
     )
     search = _search if n + chain.transitions < _INTERPRETED else _SEARCH
     while search(s):
         progress("finding components", s.visited / n)
-    closed, hopeful = s.closed[: s.count].view(bool), s.hopeful[: s.count].view(bool)
+    closed, reaches_goal = s.closed[: s.count].view(bool), s.reaches_goal[: s.count].view(bool)
     return Components(
         s.of,
         s.members,
         s.bounds[: s.count + 1],
         closed,
-        hopeful,
-        s.fate[: s.count],
+        reaches_goal,
+        s.destination[: s.count],
         int(s.depth[: s.count].max()),
     )

@@ -11,7 +11,11 @@ _LEAF = 16  # a piece this small is not cut again
 
 @struct
 class Dissection(Struct):
-    """A tree of fronts, parents first. A front's pivots cut a piece of the graph; its rim surrounds it."""
+    """A tree of fronts, with each parent before its children.
+
+    A *front* is a set of states that are eliminated as one dense matrix. Its *pivots* are the states that cut
+    a piece of the graph apart. Its *rim* is the states next to that piece, which are eliminated later.
+    """
 
     states: int
     fronts: int
@@ -36,7 +40,7 @@ class Dissection(Struct):
 
 @kernel
 def _spread(d: Dissection, root: int) -> int:
-    """Queue the piece that holds a state, level by level, and list its rim. Gives the number of levels."""
+    """Queue the piece around `root` breadth first, and list its rim. Returns the number of levels."""
     d.stamp += 1
     stamp = d.seen[root] = d.stamp
     d.queue[0] = root

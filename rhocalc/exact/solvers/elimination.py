@@ -1,6 +1,7 @@
 """The elimination of Grassmann, Taksar and Heyman (GTH), on dense fronts of a sparse irreducible chain.
 
-A pivot is the sum of the rates out of its state, so nothing is subtracted, however stiff the chain.
+Each pivot is computed as the sum of the rates out of its state. Nothing is subtracted, so a stiff chain loses
+no accuracy. `dissection` defines fronts, pivots and rims.
 """
 
 from typing import Any
@@ -14,20 +15,20 @@ from rhocalc.native.struct import Floats, Ints, Struct, struct
 
 MAX_OPERATIONS = 1e12
 MAX_NUMBERS = 250_000_000
-_LEAST_PIVOT = 1e-100  # dividing by less could make what underflowed matter
+_LEAST_PIVOT = 1e-100  # dividing by less could magnify the errors of underflow
 _ATTEMPTS = 6
 _DONE, _PAUSED, _TRAPPED = range(3)
 
 
 class OutOfRange(ArithmeticError):
-    """The computation needs more exponent than a float has."""
+    """A value in the computation is too large or too small for a float."""
 
 
 @kernel
 def eliminate(front: Floats, size: int, first: int, end: int) -> int:
-    """Bypass states first..end of a square matrix. Gives `end`, or the state whose pivot is too small.
+    """Eliminate states first..end of a square matrix. Returns `end`, or a state whose pivot is too small.
 
-    A bypassed row is left as probabilities, with its total rate on the diagonal.
+    An eliminated row is left as probabilities, with its total rate on the diagonal.
     """
     for block in range(first, end, 4):
         stop = min(block + 4, end)
@@ -71,8 +72,8 @@ def _bypass_four(front: Floats, size: int, k: int) -> None:
 
 @struct
 class _Factors(Struct):
-    current: int  # the front in hand, and how many of its pivots are done
-    done: int
+    current: int  # the front being eliminated
+    done: int  # how many of its pivots are eliminated
     pending: int
     top: int
     stored: int
@@ -89,7 +90,7 @@ class _Factors(Struct):
 
 @kernel
 def _member(d: Dissection, front: int, n: int) -> int:
-    """A front's states are its pivots, then its rim."""
+    """The state at a position in a front, counting its pivots and then its rim."""
     past = d.pivot_starts[front] + n - d.pivot_starts[front + 1]
     return int(d.pivots[d.pivot_starts[front] + n] if past < 0 else d.rims[d.rim_starts[front] + past])
 
@@ -194,7 +195,7 @@ def stationary(chain: Chain, last: int, progress: Progress) -> Vector | None:
         while (status := _SOLVE(f)) == _PAUSED:
             progress("eliminating states", f.operations / tree.operations)
         weights: Vector = f.weights
-        # Floats have the range if the state that is kept to the last is a likely one.
+        # The values stay within the range of floats if the state that is eliminated last is a likely one.
         if status == _TRAPPED:
             last = _member(tree, f.current, f.done)
         elif weights.max() < 1e280:

@@ -17,7 +17,7 @@ from rhocalc.native.struct import Floats, Ints, Longs, Struct, struct
 _STRIDE = 5  # sweeps between the iterates that are kept for extrapolation
 _KEPT = 8
 _CHUNK = 1 << 14
-_PATIENCE = 40  # rounds in which the residual must halve
+_PATIENCE = 40  # iteration gives up if the residual has not halved in this many rounds
 
 
 @struct
@@ -67,7 +67,7 @@ _BALANCE = Native(_balance, "the balance of flows")
 
 
 def _net_inflow(chain: Chain, values: Vector) -> Vector:
-    """values @ Q, in which only the products are rounded."""
+    """Compute values @ Q with compensated sums, so that only the products are rounded."""
     net, lost = np.zeros(chain.states), np.zeros(chain.states)
     _BALANCE(_Flows(**chain.arrays(), values=values, pending=net, lost=lost))
     net += lost
@@ -75,7 +75,7 @@ def _net_inflow(chain: Chain, values: Vector) -> Vector:
 
 
 class _Iteration:
-    """Sweeps on one chain, within a budget."""
+    """Runs Gauss-Seidel sweeps on one chain, up to a given number of them."""
 
     def __init__(self, chain: Chain, sweeps: float, progress: Progress) -> None:
         self.chain = chain
@@ -95,7 +95,10 @@ class _Iteration:
             self.progress("iterating", self.fraction)
 
     def solutions(self, supply: Vector, flow: Vector | None) -> Iterator[tuple[Vector, float]]:
-        """Ever better solutions of -xQ = supply, with their residuals relative to `flow`, or to their own."""
+        """Yield improving solutions of -xQ = supply, each with its residual.
+
+        The residual is relative to `flow`, or to the solution's own flow if that is None.
+        """
         chain, n = self.chain, self.chain.states
         s = _Flows(
             **chain.arrays(), exits=chain.exits, supply=supply, values=np.zeros(n), pending=np.zeros(n)
@@ -131,7 +134,7 @@ class _Iteration:
             residual, change = float(errors.max()), float(errors.mean())
             del errors, scale
             yield s.values, residual
-            # While unlikely states are still draining, the residual says nothing about the speed.
+            # While unlikely states are still draining, the residual does not show convergence.
             draining = flow is None and residual > 1e-3
             best, stalled = (change, 0) if change < best / 2 or draining else (best, stalled + 1)
 
@@ -159,7 +162,7 @@ def _extrapolate(iterates: Vector, scale: Vector, result: Vector) -> None:
 
 
 def _amplification(iteration: _Iteration, values: Vector) -> tuple[Vector, Vector] | None:
-    """A flow f, and y / c: how far a residual of f can move each entry."""
+    """The flow f and the bound y / c of the module's docstring, or None if no such y was found."""
     chain = iteration.chain
     flow = _flow(chain, values)
     fixed = int(flow.argmax())

@@ -20,7 +20,7 @@ from rhocalc.exact.solvers.transient import evolve
 
 _TOLERANCE = 1e-8
 _ABSOLUTE = 1e-200  # below this, errors are absolute
-_TAIL = 1e-30  # of the number of jumps in a time
+_TAIL = 1e-30  # the probability of the numbers of jumps that uniformisation leaves out
 _ABOVE_ZERO, _BELOW_ONE = math.ulp(0.0), 1 - ROUNDOFF
 
 
@@ -30,11 +30,11 @@ class Interval(NamedTuple):
 
     @classmethod
     def around(cls, values: Vector, relative: float, absolute: float = 0.0) -> Interval:
-        """Of values that are not negative."""
+        """An interval around non-negative values, from their relative and absolute errors."""
         return cls(values * max(0.0, 1 - relative), values * (1 + relative) + absolute)
 
     def mean(self, distribution: Vector) -> Interval:
-        """Under a distribution, as an interval of one entry."""
+        """The mean under a distribution, as an interval with one entry."""
         possible = distribution > 0
 
         def below(values: Vector) -> Vector:
@@ -49,7 +49,7 @@ class Interval(NamedTuple):
 
 
 class PerStateSolver(PathForms[Interval]):
-    """Its methods are `Solver`'s, but each gives an interval for every state."""
+    """Has the same methods as `Solver`, but each returns an interval for every state."""
 
     def __init__(self, chain: Chain, progress: Progress) -> None:
         self.chain = chain
@@ -131,7 +131,7 @@ class PerStateSolver(PathForms[Interval]):
 
     @property
     def _rounding(self) -> float:
-        """Of a sum over the transitions of one state."""
+        """The relative rounding error of a sum over the transitions of one state."""
         return 4 * ROUNDOFF * (int(np.diff(self.chain.starts).max()) + 2)
 
     def _flow(self, values: Vector) -> Vector:
@@ -142,7 +142,7 @@ class PerStateSolver(PathForms[Interval]):
     def _reaches(self, goal: Mask, through: Mask | None = None) -> Mask:
         stopped = goal if through is None else goal | ~through
         parts = components(self.chain, self._everywhere, stopped, goal, self.progress)
-        return parts.states(parts.hopeful)
+        return parts.states(parts.reaches_goal)
 
     def _recurrent(self) -> Mask:
         parts = components(self.chain, self._everywhere, ~self._everywhere, ~self._everywhere, self.progress)
@@ -176,14 +176,15 @@ class PerStateSolver(PathForms[Interval]):
         return _positive(exact, self._reaches(values > 0, moving))
 
     def _gathered(self, moving: Mask, gains: Vector) -> Interval:
-        """The mean integral of gains, none negative, until the moving states are left, which must be sure.
+        """From each state, the expected integral of the gains until the moving states are left.
 
-        Let y be the time spent in each state, from a start of 1 in all. The reversed chain goes from j to i
-        at rate y[i] q[i, j] / y[j]. Started from y times the gains, it spends y times the answer in each.
+        No gain may be negative, and the moving states must be left with probability 1. Let y be the time
+        spent in each state when every state starts with mass 1. The reversed chain goes from j to i at rate
+        y[i] q[i, j] / y[j]. Started from y times the gains, it spends y times the answer in each state.
         """
         answer, relative = np.zeros(self.chain.states), 0.0
         if gains[moving].any():
-            states = np.flatnonzero(moving)[::-1]  # so that the reversed chain too runs up its numbering
+            states = np.flatnonzero(moving)[::-1]  # so that the reversed chain also moves to higher numbers
             forward = self._times(self.chain, moving, moving.astype(float))
             y = forward.values[states]
             backward = _reversed(self.chain.matrix()[states][:, states], y)
@@ -214,7 +215,7 @@ class PerStateSolver(PathForms[Interval]):
 
 
 def _reversed(rates: Any, times: Vector) -> Chain:
-    """With one more state, the last, in which it ends."""
+    """The chain with time reversed, with one extra absorbing state at the end of the numbering."""
     edges, size = rates.tocoo(), len(times)
     with np.errstate(all="ignore"):
         flipped = np.append(edges.data * (times[edges.row] / times[edges.col]), 1 / times)
@@ -237,7 +238,7 @@ def _signed(of_gains: Callable[[Vector], Interval], rewards: Vector) -> Interval
 
 
 def _positive(found: Interval, positive: Mask) -> Interval:
-    """Narrow an interval by what the graph says: the value is above 0 in these states, and 0 elsewhere."""
+    """Narrow an interval, given that the value is above 0 in the `positive` states and 0 elsewhere."""
     return Interval(*(np.where(positive, np.maximum(side, _ABOVE_ZERO), 0.0) for side in found))
 
 

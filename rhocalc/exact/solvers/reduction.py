@@ -22,7 +22,7 @@ def reduce_states(rows: list[Row], start: Row, spend: Callable[[Any, Any], None]
     shares: Row = dict.fromkeys(ends, 1)
     totals = dict(shares)
     for state, column in reversed(columns):
-        # A state is recurrent just when a recurrent one leads to it.
+        # A state is recurrent if and only if a recurrent state leads to it.
         end = next((classes[other] for other in column if other in classes), None)
         values = times if end is None else shares
         values[state] = total([(values[i], column[i]) for i in column if i in values], spend)
@@ -49,10 +49,10 @@ def total(products: list[tuple[Any, Any]], spend: Callable[[Any, Any], None]) ->
 
 
 def bypass(rows: list[Row], spend: Callable[[Any, Any], None]) -> tuple[list[tuple[int, Row]], list[int]]:
-    """Bypass each state that a row leads to, cheapest first, until one state of each closed class is left.
+    """Eliminate the states that have predecessors, cheapest first, leaving one in each closed class.
 
-    A row that nothing leads to then leads straight to those. Gives each bypassed state with the shares that
-    entered it, and the states that are left.
+    A row with no predecessors then leads directly to the states that are left. Returns each eliminated state
+    with its incoming rates divided by its exit rate, and then the states that are left.
     """
     before: defaultdict[int, set[int]] = defaultdict(set)
     for state, row in enumerate(rows):

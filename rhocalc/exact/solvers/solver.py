@@ -1,4 +1,4 @@
-"""Every query on a chain, from masks and rewards over its states, to a relative tolerance."""
+"""Answers queries on a chain to a relative tolerance, given masks and rewards over its states."""
 
 import math
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from rhocalc.exact.solvers.transient import evolve
 # A computation, given the relative error and the stray mass that it may leave.
 Attempt = Callable[[float, float], Estimate]
 
-_STRAY = 1e-14  # enough for all but rare events, which get a second attempt
+_STRAY = 1e-14  # mass that a first attempt may misplace; a rare event gets a second, tighter attempt
 _CANCELLED = 1e-9  # a sum that is surely below this fraction of its terms' sizes counts as 0
 
 
@@ -25,7 +25,7 @@ class UndefinedReward(RhoError):
 
 
 class PathForms[T]:
-    """The path operators with two operands, in terms of until. A subclass gives answers of type T."""
+    """Defines the binary path operators in terms of until. A subclass gives answers of type T."""
 
     chain: Chain
 
@@ -55,7 +55,7 @@ class PathForms[T]:
 
 
 class Solver(PathForms[float]):
-    """Answers from the start of one chain. Keep it: its queries share the long-run distribution."""
+    """Answers queries from one chain's start. Reuse it, since it caches the long-run distribution."""
 
     def __init__(self, chain: Chain, progress: Progress | None = None, tolerance: float = 1e-6) -> None:
         if not 0 < tolerance <= 1e-2:
@@ -68,7 +68,7 @@ class Solver(PathForms[float]):
         self._limit: tuple[float, Estimate] | None = None
 
     def _until(self, holding: Mask, goal: Mask, start: float, end: float, negated: bool) -> float:
-        """The chance that the formula fails is summed on its own, and is not one minus the rest."""
+        """With `negated`, the chance of failure is summed directly: one minus success would lose digits."""
         if not _time(start) <= end:
             raise RhoError("model", f"the interval [{start:g}, {end:g}] is empty")
         sources, early = self._start > 0, None
@@ -78,12 +78,12 @@ class Solver(PathForms[float]):
             if not sources.any():
                 return float(negated)
         parts = self._components(sources, goal | ~holding, goal)
-        if not parts.hopeful.any() or (end == start and not goal[sources].any()):
+        if not parts.reaches_goal.any() or (end == start and not goal[sources].any()):
             return float(negated)
-        certain = parts.hopeful.all() if end == math.inf else goal[sources].all()
+        certain = parts.reaches_goal.all() if end == math.inf else goal[sources].all()
         if certain and (early is None or holding[early.reached].all()):
             return float(not negated)
-        stopped = goal | ~parts.states(parts.hopeful)
+        stopped = goal | ~parts.states(parts.reaches_goal)
 
         def attempt(relative: float, absolute: float) -> Estimate:
             first = Estimate(self._start, 0.0)
@@ -102,11 +102,11 @@ class Solver(PathForms[float]):
         return min(1.0, self._expectation(attempt, counted != negated))
 
     def always(self, holding: ArrayLike, end: float = math.inf) -> float:
-        """P=? [ G<=end holding ], from the mass that survives and not as one minus the rest."""
+        """P=? [ G<=end holding ], summed from the mass that survives, so that a small answer is accurate."""
         holding = self._mask(holding)
         if end == math.inf:
             parts = self._components(self._start > 0, ~holding, ~holding)
-            return self.until(holding, parts.states(~parts.hopeful))
+            return self.until(holding, parts.states(~parts.reaches_goal))
         return self.until(holding, holding, end, end)
 
     def next(self, goal: ArrayLike) -> float:
@@ -144,7 +144,7 @@ class Solver(PathForms[float]):
         """R=? [ F goal ], which is infinite unless the goal is reached almost surely."""
         goal = self._mask(goal)
         parts = self._components(self._start > 0, goal, goal)
-        if not parts.hopeful.all():
+        if not parts.reaches_goal.all():
             return math.inf
         gains = self._rewards(rewards, parts.reached & ~goal)
         if not gains.any():
@@ -176,8 +176,8 @@ class Solver(PathForms[float]):
         return components(self.chain, sources, stopped, goal, self.progress)
 
     def _ending(self, parts: Components, stopped: Mask, start: Vector, relative: float) -> Estimate:
-        hasty = stopped is self._nowhere
-        values, error, _ = settle(self.chain, parts, stopped, start, relative, self.progress, hasty)
+        limit_only = stopped is self._nowhere
+        values, error, _ = settle(self.chain, parts, stopped, start, relative, self.progress, limit_only)
         return Estimate(np.where(stopped | parts.states(parts.closed), values, 0.0), error)
 
     def _long_run(self, relative: float) -> Estimate:

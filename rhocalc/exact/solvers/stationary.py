@@ -10,7 +10,7 @@ MAX_WORK = 1e11  # transitions visited by iteration
 
 
 def elimination_error(states: int) -> float:
-    """What we allow for the rounding of subtraction-free elimination."""
+    """The relative error that is allowed for rounding in subtraction-free elimination."""
     return 8 * ROUNDOFF * (states + 8)
 
 
@@ -33,7 +33,10 @@ def stationary(chain: Chain, tolerance: float, progress: Progress) -> Estimate:
 
 
 def _elimination_cost(chain: Chain) -> float:
-    """A guess, in visits to a transition. How far rows reach ahead is the width of a breadth-first level."""
+    """Estimate the cost of elimination, in visits to a transition.
+
+    States are numbered breadth first, so the distance from a row to its targets is about a level's width.
+    """
     last = chain.states - 1
     rows = np.linspace(0, last - 1, 64).astype(np.int64)
     edges = np.minimum(chain.starts[rows, None] + np.arange(32), chain.starts[rows + 1, None] - 1)

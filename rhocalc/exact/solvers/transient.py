@@ -1,4 +1,7 @@
-"""The distribution at a time, or averaged up to it: sums of non-negative terms, right for small entries."""
+"""The distribution at a time, or averaged up to it, by uniformisation or by squaring.
+
+Both methods sum only non-negative terms, so even tiny probabilities have small relative errors.
+"""
 
 import math
 from collections.abc import Callable
@@ -10,8 +13,8 @@ from rhocalc.exact.chain import NEGLIGIBLE, ROUNDOFF, SLICE, Chain, Estimate, Ma
 from rhocalc.native.kernel import Native
 from rhocalc.native.struct import Bytes, Floats, Ints, Longs, Struct, struct
 
-MAX_DENSE = 5000  # states, for squaring
-MAX_STEPS = 50_000_000  # of uniformisation; more could round past the tolerance
+MAX_DENSE = 5000  # the most states for which squaring is used
+MAX_STEPS = 50_000_000  # of uniformisation; with more, rounding could exceed the tolerance
 MAX_WORK = 2e11  # states and transitions visited by uniformisation
 _SETTLING = 2000  # with more steps than this ahead, it pays to ask whether the chain has settled
 
@@ -20,7 +23,7 @@ _SETTLING = 2000  # with more steps than this ahead, it pays to ask whether the 
 class _Walk(Struct):
     states: int
     steps: int
-    extent: int  # no mass has gone this far in the numbering
+    extent: int  # the states from this number on have no mass yet
     tick: float  # the mean time between jumps
     starts: Longs
     targets: Ints
@@ -184,7 +187,11 @@ def _rounding(steps: int) -> float:
 def _settled(
     walk: _Walk, remaining: float, limit: Estimate, absolute: float, done: int, backward: bool
 ) -> Estimate | None:
-    """A distribution within a factor of the long-run one stays so, and the mass outside that never grows."""
+    """The answer, if the walk is already close enough to the long-run distribution to skip its other steps.
+
+    A distribution that is within some factor of the long-run one stays within it, and the mass outside that
+    band never grows.
+    """
     band = 1.5 * limit.relative + _rounding(done) + 1e-9
     outside = np.maximum(np.abs(walk.now - limit.values) - band * limit.values, 0)
     stray = float(outside.max() if backward else outside.sum())
@@ -203,7 +210,7 @@ def _square(
     backward: bool,
     progress: Progress,
 ) -> Estimate:
-    """Uniformise over a sliver of the time, then double that until it is the whole."""
+    """Uniformise over a short slice of the time, then square that matrix until it covers all of it."""
     n = chain.states
     jump = np.zeros((n, n))
     jump[np.repeat(np.arange(n), np.diff(chain.starts)), chain.targets] = chain.rates / rate

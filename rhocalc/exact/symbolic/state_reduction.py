@@ -41,15 +41,17 @@ class SymbolicSolver:
         """P=? [ holding U goal ]."""
         goal = self._mask(goal)
         parts = self._components(goal | ~self._mask(holding), goal)
-        if parts.hopeful.all() or not parts.hopeful.any():
-            return sympy.Integer(int(parts.hopeful.all()))
-        return self._weigh(self._reduce(parts.states(parts.hopeful) & ~goal)[1], goal.astype(int).tolist())
+        if parts.reaches_goal.all() or not parts.reaches_goal.any():
+            return sympy.Integer(int(parts.reaches_goal.all()))
+        return self._weigh(
+            self._reduce(parts.states(parts.reaches_goal) & ~goal)[1], goal.astype(int).tolist()
+        )
 
     def always(self, holding: ArrayLike) -> sympy.Expr:
         """P=? [ G holding ]."""
         failing = ~self._mask(holding)
         parts = self._components(failing, failing)
-        return self.until(holding, parts.states(~parts.hopeful))
+        return self.until(holding, parts.states(~parts.reaches_goal))
 
     def long_run(self, rewards: Sequence[Any]) -> sympy.Expr:
         """R=? [ S ], or S=? given a mask."""
@@ -59,7 +61,7 @@ class SymbolicSolver:
         """R=? [ F goal ], which is `sympy.oo` unless the goal is reached almost surely."""
         goal = self._mask(goal)
         parts = self._components(goal, goal)
-        if not parts.hopeful.all():
+        if not parts.reaches_goal.all():
             return sympy.oo
         return self._weigh(self._reduce(parts.reached & ~goal)[0], rewards)
 
