@@ -4,7 +4,6 @@ r"""Source text as LaTeX. It needs only amsmath, and renders in a notebook.
 """
 
 import re
-from typing import NamedTuple
 
 from lark import Token
 
@@ -79,25 +78,3 @@ def _token(token: Token) -> str:
 
 def escaped(text: str) -> str:
     return "".join([_ESCAPES.get(character, character) for character in text])
-
-
-class Derivation(NamedTuple):
-    """A sequence of steps: the source of each term, and the label of each step between two of them."""
-
-    terms: tuple[str, ...]
-    labels: tuple[str, ...]
-
-    def __str__(self) -> str:
-        steps = zip(self.labels, self.terms[1:], strict=True)
-        return "\n".join([self.terms[0], *(f"--{label}--> {term}" for label, term in steps)])
-
-    def __repr__(self) -> str:
-        return str(self)
-
-    def latex(self) -> str:
-        arrows = ["", *(rf"\xrightarrow{{\mathsf{{{escaped(label)}}}}}\;" for label in self.labels)]
-        rows = [f"{arrow} & {latex(term)}" for arrow, term in zip(arrows, self.terms, strict=True)]
-        return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
-
-    def _repr_latex_(self) -> str:
-        return f"$${self.latex()}$$"

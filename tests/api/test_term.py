@@ -7,7 +7,6 @@ from matplotlib.mathtext import MathTextParser
 
 import rhocalc
 from rhocalc import Formula, Term
-from rhocalc.syntax.latex import Derivation
 
 MODEL = """channel a, b; param n = 2; weight w[i] = i + 1;
 key take[i] = comm(a, i) { rate w[i]; w[i] := 0; } key fade = leak(b) { rate 0.5; } default { rate 0; }
@@ -98,12 +97,6 @@ def test_latex():
         Formula("not comm(@[*a, i]...) or out(a) | _", "i"),
     ):
         assert MathTextParser("path").parse(phrase._repr_latex_()).width > 0
-
-
-def test_a_derivation_prints_as_source_and_as_latex():
-    derivation = Derivation(("a!()", "Nil"), ("lose_one",))
-    assert str(derivation) == "a!()\n--lose_one--> Nil"
-    assert r"\xrightarrow{\mathsf{lose\_one}}\; & \mathbf{0}" in derivation.latex()
 
 
 def test_terms_survive_pickling(model):

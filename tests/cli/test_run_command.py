@@ -67,6 +67,8 @@ def test_standard_error_is_kept_apart_from_standard_output():
     )
     done = CliRunner().invoke(application(("run",)), ["run", "say.rho", "--seed", "1"])
     assert done.stdout.startswith("11\n") and "22" not in done.stdout and done.stderr.endswith("22\n")
+    reply = rhocalc("run say.rho --runs 2 --json")
+    assert (reply["output"], reply["stderr"]) == (["11", "11"], ["22", "22"])
     for _ in range(2):  # the second time, from the store
         (point,) = rhocalc("sweep say.rho -p r=1 --store points --json")["points"]
         assert (point["output"], point["stderr"]) == (["11"], ["22"])
