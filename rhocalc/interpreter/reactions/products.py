@@ -23,13 +23,12 @@ from rhocalc.interpreter.values.arithmetic import to_level
 from rhocalc.interpreter.values.heap import (
     ACKNOWLEDGING,
     AFTER,
-    EMPTY,
-    FOREIGN,
     NIL,
     PAR,
     RECEIPT,
     SCOPE,
     SEND,
+    is_empty_map,
     is_node,
     item,
     kind_of,
@@ -99,7 +98,7 @@ def _unfold(s: State, node: int, copies: int) -> bool:
             for n in range(size_of(s, node) - 2, -1, -2):
                 push(s, item(s, node, n))
                 push(s, times(s, item(s, node, n + 1), copies))
-        elif kind_of(s, node) == FOREIGN and item(s, node, 1) >> 1 == EMPTY:
+        elif is_empty_map(s, node):
             continue
         elif kind_of(s, node) != SCOPE:
             _add_product(s, node, copies)
