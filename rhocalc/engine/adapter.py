@@ -1,12 +1,10 @@
 """The engine interface, implemented for a reaction network."""
 
-import copy
-from array import array
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 from weakref import WeakKeyDictionary
 
 lazy import numpy as np
@@ -16,10 +14,21 @@ from rhocalc import limits
 from rhocalc.calculus.expressions import Reading, readings_in
 from rhocalc.calculus.terms import Term, truth
 from rhocalc.calculus.values import as_float, number
-from rhocalc.engine.interface import Address, Engine, Entries, Family, Inspection, Reactant, Shape
-from rhocalc.engine.kernels.machine import AT_MOST, FIRST_KEY, STATE_ARRAYS, Machine
+from rhocalc.engine import shortcuts
+from rhocalc.engine.interface import (
+    Address,
+    Census,
+    Engine,
+    Entries,
+    Family,
+    Inspection,
+    Patch,
+    Reactant,
+    Shape,
+)
+from rhocalc.engine.kernels.machine import AT_MOST, FIRST_KEY
 from rhocalc.engine.kernels.propensity import current
-from rhocalc.engine.kernels.traces import Trace, decayed, write_trace
+from rhocalc.engine.kernels.traces import decayed, write_trace
 from rhocalc.engine.network.breakdown import factors, multiplicity
 from rhocalc.engine.network.network import Configuration, Network
 from rhocalc.engine.network.pooling import unpooled
@@ -27,10 +36,6 @@ from rhocalc.engine.network.watching import watch
 from rhocalc.logic.formulae import Formula
 from rhocalc.theory.lattice import denominator_of
 from rhocalc.theory.theory import Theory
-
-_SCALARS = [name for name in Machine.scalars if name != "routine"]  # each machine has its own
-_WRITTEN, _WRITTEN_LOW, _TIME_CONSTANT = map(Trace.fields.index, ("written", "written_low", "time_constant"))
-_SHORT = 64  # a patch keeps an array of this length whole
 
 # Where some entries are: the dict of entries that this holds for, and its size then; their cells, or -1.
 _LOCATED: WeakKeyDictionary[Entries, tuple[dict[Address, int], int, Any]] = WeakKeyDictionary()
@@ -146,10 +151,19 @@ class NetworkEngine:
         every = range(m.reactions)
         # With ordinary rates alone, the sums already tell which reactions can fire.
         for index in every if blocked or m.special_keys else compress(every, unpooled(net)):
-            propensity = current(m, index)
-            if blocked == (not propensity) and (redexes := multiplicity(net, index)):
-                reaction = net.reactions[index]
-                yield Family(reaction.key, reaction.indices, (index,), redexes, propensity)
+            if blocked == (not current(m, index)) and multiplicity(net, index):
+                yield self.family(index)
+
+    def census(self, blocked: bool) -> Census:
+        numbers, propensities = shortcuts.propensities(self.machine, blocked)
+        if blocked:
+            is_present = np.array([multiplicity(self.net, n) for n in numbers.tolist()], bool)
+            numbers, propensities = numbers[is_present], propensities[is_present]
+        return Census(numbers, np.ones(len(numbers), np.int64), propensities)
+
+    def family(self, number: int) -> Family:
+        reaction, redexes = self.net.reactions[number], multiplicity(self.net, number)
+        return Family(reaction.key, reaction.indices, (number,), redexes, current(self.machine, number))
 
     def inspect(self, redex: int) -> Inspection:
         net, value = self.net, self.machine.value
@@ -191,19 +205,13 @@ class NetworkEngine:
     def numbering(self) -> Hashable:
         return self.net.reactions
 
-    def patches(self, earlier: NetworkEngine) -> tuple[_Patch, _Patch] | None:
+    def reactions_of(self, events: NDArray[np.int32]) -> NDArray[np.int32]:
+        return events
+
+    def patches(self, earlier: NetworkEngine) -> tuple[Patch, Patch] | None:
         if earlier.numbering is not self.numbering:  # one of them has grown tables of its own
             return None
-        old, new = earlier.machine, self.machine
-        back, forth = (_Patch({}, [getattr(m, name) for name in _SCALARS]) for m in (old, new))
-        for name in STATE_ARRAYS:
-            was, now = getattr(old, name), getattr(new, name)
-            if len(was) != len(now) or len(now) <= _SHORT:
-                back.arrays[name], forth.arrays[name] = (None, was), (None, now)
-            else:
-                where = _differing(was, now)
-                back.arrays[name], forth.arrays[name] = (where, _bits(was)[where]), (where, _bits(now)[where])
-        return back, forth
+        return shortcuts.patches(earlier.machine, self.machine)
 
     def differences(self, other: NetworkEngine) -> tuple[dict[Term, tuple[int, int]], list[Address]] | None:
         if other.net.namespaces is not self.net.namespaces:  # one was rebuilt, so its cells are numbered anew
@@ -213,7 +221,7 @@ class NetworkEngine:
             value if len(value) == len(net.initial) else value + net.initial[len(value) :]
             for value in (other.machine.value, self.machine.value)
         )
-        cells, meaning = _differing(old, new).tolist(), net.meaning
+        cells, meaning = shortcuts.differing(old, new).tolist(), net.meaning
         counts = {meaning[c]: (int(old[c]), int(new[c])) for c in cells if net.species.get(meaning[c]) == c}
         # A trace that is written with the value that it was last given changes only its second cell.
         near = [c - 1 if meaning[c] is None and _is_trace(net, c - 1) else c for c in cells]
@@ -222,12 +230,9 @@ class NetworkEngine:
     # ---- Whole tables
 
     def read_all(self, entries: Entries) -> NDArray[np.float64]:
-        m, cells = self.machine, self._cells(entries)
-        value, known = np.frombuffer(m.value), cells[cells >= 0]
-        levels: NDArray[np.float64] = value[cells]
-        if self.theory.tables[entries.table].is_trace:
-            age = (m.time - value[known + _WRITTEN]) + (m.time_low - value[known + _WRITTEN_LOW])
-            levels[cells >= 0] *= np.exp(-np.maximum(age, 0) / value[known + _TIME_CONSTANT])
+        cells, is_trace = self._cells(entries), self.theory.tables[entries.table].is_trace
+        levels = np.empty(len(cells))
+        levels[cells >= 0] = shortcuts.read_cells(self.machine, cells[cells >= 0], is_trace)
         for row in np.flatnonzero(cells < 0):
             levels[row] = self._level((entries.table, *entries.indices[row].tolist()))
         return levels
@@ -241,12 +246,7 @@ class NetworkEngine:
         if np.frombuffer(m.lattice)[self._cells(entries)].any():
             net.own()
             np.frombuffer(m.lattice)[self._cells(entries)] = 0
-        value, cells = np.frombuffer(m.value), self._cells(entries)
-        value[cells] = values
-        if self.theory.tables[entries.table].is_trace:
-            value[cells + _WRITTEN], value[cells + _WRITTEN_LOW] = m.time, m.time_low
-        # The kernel prices every reaction again in less time than Python takes to find the readers.
-        m.settled = m.stales = 0
+        shortcuts.write_cells(m, self._cells(entries), values, self.theory.tables[entries.table].is_trace)
 
     def _cells(self, entries: Entries) -> NDArray[np.intp]:
         known = self.net.entries
@@ -257,33 +257,5 @@ class NetworkEngine:
         return np.asarray(cells)
 
 
-class _Patch(NamedTuple):
-    arrays: dict[str, tuple[Any, Any]]  # (positions, their bits), or (None, the whole array)
-    scalars: list[float]
-
-    @property
-    def size(self) -> int:
-        return 200 + 2 * sum(len(values) for _, values in self.arrays.values())
-
-    def apply(self, engine: NetworkEngine) -> None:
-        m = engine.machine
-        for name, (where, values) in self.arrays.items():
-            if where is None:
-                setattr(m, name, copy.copy(values))
-            else:
-                _bits(getattr(m, name))[where] = values
-        for name, value in zip(_SCALARS, self.scalars, strict=True):
-            setattr(m, name, value)
-
-
 def _is_trace(net: Network, cell: int) -> bool:
     return net.entries.get(net.meaning[cell]) == cell and net.theory.tables[net.meaning[cell][0]].is_trace
-
-
-def _bits(values: array[Any]) -> NDArray[Any]:
-    return np.frombuffer(values, f"u{values.itemsize}")
-
-
-def _differing(one: array[Any], other: array[Any]) -> NDArray[np.intp]:
-    unequal: NDArray[np.bool_] = _bits(one) != _bits(other)
-    return unequal.nonzero()[0]

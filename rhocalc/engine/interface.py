@@ -62,6 +62,14 @@ class Family(NamedTuple):
     propensity: float  # at this moment; for an instant key, the weight by which one is drawn
 
 
+class Census(NamedTuple):
+    """Some families, as arrays."""
+
+    numbers: NDArray[np.intp]  # by which the engine gives each family
+    sizes: NDArray[np.int64]  # the length of its `redexes`
+    propensities: NDArray[np.float64]
+
+
 class Reactant(NamedTuple):
     species: Term
     copies: int  # in the configuration
@@ -153,6 +161,12 @@ class Engine(Protocol):
         That an instant step is enabled does not make other redexes blocked here.
         """
 
+    def census(self, blocked: bool) -> Census:
+        """What `families` gives, in the same order, with little or no work in Python for each."""
+
+    def family(self, number: int) -> Family:
+        """One of those in a census. Its number is that of a reaction of the machine."""
+
     def inspect(self, redex: Handle) -> Inspection: ...
 
     def choose(self, redex: Handle) -> int:
@@ -178,7 +192,10 @@ class Incremental(Protocol):
 
     @property
     def numbering(self) -> Hashable:
-        """While this is the same object, events have small numbers from 0 up that keep their shapes."""
+        """While this is the same object, the events whose numbers are not negative keep their shapes."""
+
+    def reactions_of(self, events: NDArray[np.int32]) -> NDArray[np.int32]:
+        """For each event in the log, a number that is not negative, whose shape has its key and indices."""
 
     def patches(self, earlier: Self) -> tuple[Patch, Patch] | None:
         """What turns this engine into an earlier copy and what does the reverse, if those are small."""
@@ -206,3 +223,13 @@ class Bulk(Protocol):
 
     def write_all(self, entries: Entries, values: NDArray[np.float64]) -> None:
         """Like `write` with a float for each entry."""
+
+
+@runtime_checkable
+class Ranking(Protocol):
+    """An engine may offer this too. Each method gives the first few rows, and the number of all of them."""
+
+    def commonest_messages(self, most: int) -> tuple[list[tuple[Term, int]], int]: ...
+
+    def most_changed_weights(self, most: int) -> tuple[list[tuple[Address, Term, Term]], int]:
+        """Each with its first value and its present one."""

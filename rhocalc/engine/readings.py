@@ -1,5 +1,7 @@
 """The value of any expression in one configuration, whether or not the engine follows what it reads."""
 
+from collections import Counter
+
 lazy import numpy as np
 lazy from numpy.typing import NDArray
 
@@ -9,7 +11,7 @@ from rhocalc.calculus.printing import brief
 from rhocalc.calculus.processes import New, Send, parts
 from rhocalc.calculus.terms import STATE, Term, evaluate, truth
 from rhocalc.calculus.values import Undefined, ascending, boolean, number
-from rhocalc.engine.interface import Address, Bulk, Engine, Entries
+from rhocalc.engine.interface import Address, Bulk, Engine, Entries, Ranking
 from rhocalc.engine.network.species import inside
 from rhocalc.errors import RhoError
 from rhocalc.logic import whole_term
@@ -45,6 +47,25 @@ def levels(engine: Engine, entries: Entries) -> NDArray[np.float64]:
     if isinstance(engine, Bulk):
         return engine.read_all(entries)
     return np.array([level(engine, address) for address in entries], float)
+
+
+def commonest_messages(engine: Engine, most: int) -> tuple[list[tuple[Term, int]], int]:
+    """Some messages with their counts, and the number of distinct messages."""
+    if isinstance(engine, Ranking):
+        return engine.commonest_messages(most)
+    found = Counter[Term]()
+    for species, count in engine.counts().items():
+        found.update({part: n * count for part, n in inside(species).items() if type(part) is Send})
+    return found.most_common(most), len(found)
+
+
+def most_changed_weights(engine: Engine, most: int) -> tuple[list[tuple[Address, Term, Term]], int]:
+    """Some weights with their first and present values, and the number of weights that have changed."""
+    if isinstance(engine, Ranking):
+        return engine.most_changed_weights(most)
+    weights = [(a, first) for a, first in engine.entries() if not engine.theory.tables[a[0]].is_trace]
+    changed = [(a, first, last) for a, first in weights if (last := level(engine, a)) != first]
+    return sorted(changed, key=lambda row: -abs(row[2] - row[1]))[:most], len(changed)
 
 
 def read_value(engine: Engine, reading: Reading) -> Term:

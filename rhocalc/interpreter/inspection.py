@@ -1,65 +1,46 @@
-"""Lists the redexes of an interpreted term lazily, each with the factors of its propensity."""
+"""Describes one redex of an interpreted term, with the factors of its propensity."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import product
 from typing import Any, NamedTuple
 
-from rhocalc.engine.interface import Family, Inspection, Reactant, Shape
+from rhocalc.engine.interface import Inspection, Reactant, Shape
 from rhocalc.engine.kernels.factors import after_step
 from rhocalc.engine.kernels.machine import AT_LEAST, AT_MOST, END
 from rhocalc.engine.kernels.pools import Pool, pool_of
-from rhocalc.engine.kernels.propensity import current
 from rhocalc.interpreter.evaluator.loop import run
 from rhocalc.interpreter.reactions.pricing import code_of
 from rhocalc.interpreter.reactions.redexes import orders
 from rhocalc.interpreter.runtime import Runtime
-from rhocalc.interpreter.tables.bags import Bag, copies_at
+from rhocalc.interpreter.tables.bags import Bag
 from rhocalc.interpreter.tables.records import Reaction, Species, add_step, reactant, reactant_count
 
 
+class Member(NamedTuple):
+    """The receipt or a message of a redex."""
+
+    species: int
+    kind: int  # which of the species' distinct members it is
+    copies: int  # of that kind
+    place: int  # in the species' bag, or -1 if it has none
+
+
 class Redex(NamedTuple):
-    """A reaction, and the place in its species of the receipt and of each message."""
-
     reaction: int
-    places: tuple[int, ...]
-
-
-class _Redexes(Sequence[Redex]):
-    """Every choice of places, as the digits of a number."""
-
-    def __init__(self, reaction: int, sizes: list[int], species: list[int]) -> None:
-        self.reaction, self.species = reaction, species
-        self.sizes = sizes  # one less for each earlier bind that takes from the same bag
-
-    def __len__(self) -> int:
-        return math.prod(self.sizes)
-
-    def __getitem__(self, position: Any) -> Any:
-        if isinstance(position, slice):
-            return [self[n] for n in range(len(self))[position]]
-        position, places = range(len(self))[position], list[int]()
-        for bind in range(len(self.sizes)):
-            place, position = divmod(position, math.prod(self.sizes[bind + 1 :]))
-            for taken in sorted(
-                p for p, s in zip(places, self.species, strict=False) if s and s == self.species[bind]
-            ):
-                place += taken <= place
-            places.append(place)
-        return Redex(self.reaction, tuple(places))
+    members: tuple[Member, ...]
 
 
 def reaction_at(runtime: Runtime, index: int) -> Reaction:
     return Reaction(runtime.state.records, runtime.state.reactions[index])
 
 
-def _reactants(runtime: Runtime, index: int) -> list[Species]:
+def reactants_of(runtime: Runtime, index: int) -> list[Species]:
     s, reaction = runtime.state, reaction_at(runtime, index)
     return [reactant(s, reaction, n) for n in range(reactant_count(s, reaction))]
 
 
-def _ways(runtime: Runtime, index: int, copies: Sequence[tuple[Any, float]]) -> float:
+def ways_to_take(runtime: Runtime, index: int, copies: Sequence[tuple[Any, float]]) -> float:
     """The number of redexes, given what each bind takes from and how many copies that has."""
     taken, ways = Counter[Any](), 1.0
     for source, count in copies:
@@ -68,42 +49,10 @@ def _ways(runtime: Runtime, index: int, copies: Sequence[tuple[Any, float]]) -> 
     return ways / orders(runtime.state, reaction_at(runtime, index)) if ways and len(copies) > 2 else ways
 
 
-def members_of(runtime: Runtime, redex: Redex) -> list[tuple[int, float]]:
-    """The node and the number of copies of the receipt and of each message."""
-    s, found = runtime.state, []
-    for species, place in zip(_reactants(runtime, redex.reaction), redex.places, strict=True):
-        bag = Bag(s.records, species.bag)
-        member = (s.members[bag.first + place], copies_at(s, bag, place)) if bag.at else None
-        found.append(member or (species.sample, s.machine.value[species.cell]))
-    return found
-
-
-def _multiplicity(runtime: Runtime, redex: Redex) -> float:
-    sources = zip([one.at for one in _reactants(runtime, redex.reaction)], redex.places, strict=True)
-    counts = [copies for _, copies in members_of(runtime, redex)]
-    return _ways(runtime, redex.reaction, list(zip(sources, counts, strict=True)))
-
-
-def families(runtime: Runtime, blocked: bool) -> Iterator[Family]:
-    runtime.own()
-    m = runtime.machine
-    for index in range(m.reactions):
-        if bool(propensity := current(m, index)) == blocked:
-            continue
-        reactants = _reactants(runtime, index)
-        if ways := _ways(runtime, index, [(one.at, m.value[one.cell]) for one in reactants]):
-            redexes = _redexes(runtime, index, reactants)
-            yield Family(*runtime.claim_of(reaction_at(runtime, index)), redexes, ways, propensity)
-
-
-def _redexes(runtime: Runtime, index: int, reactants: list[Species]) -> Sequence[Redex]:
-    bags = [Bag(runtime.state.records, one.bag) for one in reactants]
-    offsets = [bag.at for bag in bags]
-    if any(bag.counts and offsets.count(bag.at) > 1 for bag in bags):  # one member may fill two binds
-        choices = (Redex(index, places) for places in product(*(range(bag.size or 1) for bag in bags)))
-        return [redex for redex in choices if _multiplicity(runtime, redex)]
-    sizes = [bag.size - offsets[:n].count(bag.at) if bag.at else 1 for n, bag in enumerate(bags)]
-    return _Redexes(index, sizes, offsets)
+def node_of(runtime: Runtime, member: Member) -> int:
+    s = runtime.state
+    species = Species(s.records, member.species)
+    return int(s.members[Bag(s.records, species.bag).first + member.place]) if species.bag else species.sample
 
 
 def shape_of(runtime: Runtime, reaction: Reaction, nodes: Sequence[int] = ()) -> Shape:
@@ -137,15 +86,18 @@ def _gates(runtime: Runtime, index: int) -> Iterator[tuple[int, int, int]]:
 
 def inspect(runtime: Runtime, redex: Redex) -> Inspection:
     runtime.own()
-    value, theory, members = runtime.machine.value, runtime.theory, members_of(runtime, redex)
-    shape = shape_of(runtime, reaction_at(runtime, redex.reaction), [node for node, _ in members])
-    rate, multiplicity = rate_of(runtime, redex.reaction), _multiplicity(runtime, redex)
+    value, theory = runtime.machine.value, runtime.theory
+    nodes = [node_of(runtime, member) for member in redex.members]
+    sources = [((member.species, member.kind), member.copies) for member in redex.members]
+    shape = shape_of(runtime, reaction_at(runtime, redex.reaction), nodes)
+    rate, multiplicity = rate_of(runtime, redex.reaction), ways_to_take(runtime, redex.reaction, sources)
     geometry = math.prod(theory.geometry(one.channel) for one in shape.messages) if shape.receipt else 1.0
     gates = list(_gates(runtime, redex.reaction))
     funded = all(value[cell] >= value[least] for kind, cell, least in gates if kind == AT_LEAST)
     limits = {cell: value[most] for kind, cell, most in gates if kind == AT_MOST}
     has_room = all(value[cell] <= most for cell, most in limits.items())
-    reactants = Counter(members)
+    parts = ([shape.receipt] if shape.receipt else []) + list(shape.messages)
+    reactants = Counter(zip(parts, (member.copies for member in redex.members), strict=True))
     return Inspection(
         shape,
         rate,
@@ -154,9 +106,7 @@ def inspect(runtime: Runtime, redex: Redex) -> Inspection:
         funded,
         has_room,
         rate * multiplicity * geometry * funded * has_room,
-        tuple(
-            [Reactant(runtime.codec.decode(node), int(n), taken) for (node, n), taken in reactants.items()]
-        ),
+        tuple([Reactant(part, copies, taken) for (part, copies), taken in reactants.items()]),
         tuple(
             [
                 (runtime.channel_counted_by(c), int(value[c] + value[c + 1] - most))

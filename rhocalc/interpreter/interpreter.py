@@ -6,16 +6,21 @@ Run(start, key, listener).advance(until=10)
 
 import math
 from array import array
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Self
+
+lazy import numpy as np
+lazy from numpy.typing import NDArray
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import Reading, readings_in
 from rhocalc.calculus.terms import Term, is_dynamic, takes_draws
 from rhocalc.calculus.values import as_float, number
+from rhocalc.engine import shortcuts
 from rhocalc.engine.codegen.routine import Routine
-from rhocalc.engine.interface import Address, Family, Inspection, Shape
+from rhocalc.engine.interface import Address, Census, Entries, Family, Inspection, Patch, Shape
 from rhocalc.engine.kernels import timers
 from rhocalc.engine.kernels.instants import instant_total
 from rhocalc.engine.kernels.machine import FIRED, FIRST_KEY, INTERPRET_ARRIVAL, ROOT
@@ -29,16 +34,17 @@ from rhocalc.engine.output import printed_line
 from rhocalc.errors import Place, RhoError
 from rhocalc.interpreter import inspection, snapshots
 from rhocalc.interpreter.entry_point import ENTRY_POINT
+from rhocalc.interpreter.listing import Listing
 from rhocalc.interpreter.reactions import requests
 from rhocalc.interpreter.reactions.rebuilding import SLACK, plan_rebuild, size_of_store
-from rhocalc.interpreter.runtime import Runtime
+from rhocalc.interpreter.runtime import Memo, Runtime
 from rhocalc.interpreter.tables.changes import make_timer_room
-from rhocalc.interpreter.tables.lookups import ENTRY, new_arrival, refine
-from rhocalc.interpreter.tables.records import FAULTY, Reaction, reactant, reactant_count
+from rhocalc.interpreter.tables.lookups import new_arrival, refine
+from rhocalc.interpreter.tables.records import FAULTY, Reaction, Species, reactant_count
 from rhocalc.interpreter.values import heap
-from rhocalc.interpreter.values.equality import look_up
 from rhocalc.logic.formulae import Formula
 from rhocalc.theory.theory import Theory
+lazy from rhocalc.interpreter import digests
 
 
 class Interpreter(Runtime):
@@ -210,8 +216,7 @@ class Interpreter(Runtime):
 
     def read(self, reading: Reading) -> Term | None:
         if reading.kind in ("weight", "trace"):
-            engine = self if self._has_entry((reading.subject, *reading.args)) else self.borrow()
-            cell, m = engine.cell_of((reading.subject, *reading.args)), engine.machine
+            m, cell = self.find_entry((reading.subject, *reading.args))
             return (
                 number(decayed(m, cell))
                 if reading.kind == "trace"
@@ -224,15 +229,6 @@ class Interpreter(Runtime):
             return 0 if position is None else int(self.machine.value[FIRST_KEY + position])
         return None
 
-    def _has_entry(self, address: Address) -> bool:
-        with self.encoding():
-            start = self.state.stack_size
-            for word in (ENTRY << 1, list(self.theory.tables).index(address[0]) << 1):
-                heap.push(self.state, word)
-            for index in address[1:]:
-                heap.push(self.state, self.codec.encode(index))
-        return bool(heap.link_of(self.state, look_up(self.state, heap.LOOKUP, start)))
-
     def entries(self) -> Iterator[tuple[Address, Term]]:
         lattice = self.machine.lattice
         return (
@@ -240,6 +236,7 @@ class Interpreter(Runtime):
         )
 
     def write(self, address: Address, value: Term) -> None:
+        self.own()
         cell, m = self.cell_of(address), self.machine
         if self.theory.tables[address[0]].is_trace:
             write_trace(m, cell, as_float(value, "a level"))
@@ -258,16 +255,20 @@ class Interpreter(Runtime):
         self.serve(INTERPRET_ARRIVAL, arrival)
 
     def families(self, blocked: bool) -> Iterator[Family]:
-        return inspection.families(self, blocked)
+        return Listing(self).families(blocked)
+
+    def census(self, blocked: bool) -> Census:
+        return Listing(self).census(blocked)
+
+    def family(self, number: int) -> Family:
+        return Listing(self).family(number)
 
     def inspect(self, redex: inspection.Redex) -> Inspection:
         return inspection.inspect(self, redex)
 
     def choose(self, redex: inspection.Redex) -> int:
-        self.own()
-        s, reaction = self.state, inspection.reaction_at(self, redex.reaction)
-        s.forced = array("i", [node for node, _ in inspection.members_of(self, redex)])
-        s.is_forced = any(reactant(s, reaction, n).bag for n in range(len(s.forced)))
+        self.state.forced = array("i", [inspection.node_of(self, member) for member in redex.members])
+        self.state.is_forced = any(member.place >= 0 for member in redex.members)
         return redex.reaction
 
     def event(self, number: int) -> Shape:
@@ -276,3 +277,64 @@ class Interpreter(Runtime):
             return inspection.shape_of(self, inspection.reaction_at(self, number))
         reaction = Reaction(s.records, s.log[-1 - number] >> 1)
         return inspection.shape_of(self, reaction, s.log[-number : -number + reactant_count(s, reaction)])
+
+    # ---- Shortcuts
+
+    @property
+    def numbering(self) -> Memo:
+        return self.memo
+
+    def reactions_of(self, events: NDArray[np.int32]) -> NDArray[np.int32]:
+        s, found = self.state, events.copy()
+        records = shortcuts.view(s.log)[-1 - events[events < 0]] >> 1
+        found[events < 0] = np.searchsorted(shortcuts.view(s.reactions)[: s.reaction_count], records)
+        return found
+
+    def patches(self, earlier: Self) -> tuple[Patch, Patch] | None:
+        shares_tables = earlier.state.records is self.state.records
+        return shortcuts.patches(earlier.machine, self.machine) if shares_tables else None
+
+    def differences(self, other: Self) -> tuple[dict[Term, tuple[int, int]], list[Address]]:
+        s, old, new = self.state, other.machine.value, self.machine.value
+        if other.state.records is not s.records:
+            return digests.changed_counts(other, self), digests.changed_entries(other, self)
+        counts, entries = {}, set()
+        for cell in shortcuts.differing(old, new).tolist():  # species and entries are in order of their cells
+            at = bisect_left(s.species, cell, hi=s.species_count, key=lambda at: Species(s.records, at).cell)
+            if at < s.species_count and (species := Species(s.records, s.species[at])).cell == cell:
+                counts[self.decode_member(species)] = int(old[cell]), int(new[cell])
+            elif n := bisect_right(range(s.entry_count), cell, key=lambda n: s.entries[2 * n + 1]):
+                first = s.entries[2 * n - 1]  # a trace that is given the same level changes its second cell
+                if cell == first or (cell == first + 1 and self.machine.lattice[first] < 0):
+                    entries.add(n - 1)
+        return counts, [(other.entry_at(n), self.entry_at(n))[1][0] for n in sorted(entries)]
+
+    def read_all(self, entries: Entries) -> NDArray[np.float64]:
+        is_trace = self.theory.tables[entries.table].is_trace
+        if entries not in self.memo.cell_arrays:
+            places = [self.find_entry(address) for address in entries]
+            if any(m is not self.machine for m, _ in places):
+                return np.array([decayed(m, cell) if is_trace else m.value[cell] for m, cell in places])
+        return shortcuts.read_cells(self.machine, self._cells(entries), is_trace)
+
+    def write_all(self, entries: Entries, values: NDArray[np.float64]) -> None:
+        m, cells, is_trace = self.machine, self._cells(entries), self.theory.tables[entries.table].is_trace
+        if not is_trace and shortcuts.view(m.lattice)[cells].any():
+            self.own()
+            shortcuts.view(m.lattice)[cells] = 0
+        shortcuts.write_cells(m, cells, values, is_trace)
+
+    def _cells(self, entries: Entries) -> NDArray[np.intp]:
+        if entries not in self.memo.cell_arrays:
+            self.memo.cell_arrays[entries] = np.fromiter(map(self.cell_of, entries), np.intp)
+        return np.asarray(self.memo.cell_arrays[entries])
+
+    def commonest_messages(self, most: int) -> tuple[list[tuple[Term, int]], int]:
+        return digests.commonest_messages(self, most)
+
+    def most_changed_weights(self, most: int) -> tuple[list[tuple[Address, Term, Term]], int]:
+        m, (positions, count) = self.machine, digests.most_changed_weights(self, most)
+        return [
+            (address, exact_level(first, m.lattice[cell]), exact_level(m.value[cell], m.lattice[cell]))
+            for address, cell, first in map(self.entry_at, positions)
+        ], count

@@ -5,14 +5,15 @@ from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import Let, Reading
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.receipts import Arm, Receipt
-from rhocalc.calculus.terms import Term, subterms
+from rhocalc.calculus.terms import Term
 from rhocalc.engine.codegen.routine import Routine
-from rhocalc.engine.interface import Address
+from rhocalc.engine.interface import Address, Entries
 from rhocalc.engine.kernels.allocation import make_room
 from rhocalc.engine.kernels.machine import ONE, STATE_ARRAYS, Machine
 from rhocalc.engine.kernels.traces import RECORDED_CELLS
@@ -36,6 +37,22 @@ from rhocalc.native.primitives import delegate
 from rhocalc.theory.keys import Key
 
 
+class Memo:
+    """What Python has learnt of the tables. Copies that share the tables share it, and a rebuild ends it."""
+
+    def __init__(self, rebuilds: int) -> None:
+        self.rebuilds = rebuilds
+        self.cells: dict[Address, int] = {}  # of some entries
+        self.cell_arrays: WeakKeyDictionary[Entries, Any] = WeakKeyDictionary()
+        self.samples: dict[int, Term] = {}  # by species
+        self.scratch: Runtime | None = None  # a copy, in which entries may be made in order to read them
+
+    def copy(self) -> Memo:
+        twin = Memo(self.rebuilds)
+        twin.cells, twin.cell_arrays = self.cells.copy(), self.cell_arrays.copy()
+        return twin
+
+
 class Runtime:
     """The kernels' `State`, and the Python objects that its words refer to."""
 
@@ -47,6 +64,7 @@ class Runtime:
         self.faults: dict[int, RhoError] = {}  # by reaction
         self.deferred: list[RhoError] = []  # raised if generated code reaches the operand that stands for one
         self.has_started = False
+        self._memo = Memo(0)
         self.machine = m = new_machine(self.theory)
         self._callback = routine.interpreted(m)
         self.state = s = State(machine=m, host=self, pools=1, sampled_epoch=-1)
@@ -69,8 +87,6 @@ class Runtime:
 
     def _compile(self, compiler: TheoryCompiler) -> None:
         s, theory = self.state, self.theory
-        if theory.blocks and any(_reads_or_draws(part) for part in subterms((self.first, *_updates(theory)))):
-            raise Unsupported("a capacity that blocks, beside a body that reads a weight or draws")
         for term in self.observed:
             compiler.watch(term)
         for key in theory.keys_and_ats:
@@ -114,11 +130,18 @@ class Runtime:
                 for name in names:
                     setattr(struct, name, copy.copy(getattr(struct, name)))
             self.codec.own()
+            self._memo = self._memo.copy()
             self.faults, self.deferred, self.watched = (
                 self.faults.copy(),
                 self.deferred[:],
                 self.watched.copy(),
             )
+
+    @property
+    def memo(self) -> Memo:
+        if self._memo.rebuilds != self.state.rebuilds:
+            self._memo = Memo(self.state.rebuilds)
+        return self._memo
 
     def pin(self) -> None:
         self.machine.interpreter_state = self.state.pin()
@@ -144,11 +167,26 @@ class Runtime:
     def cell_of(self, address: Address) -> int:
         """The cell of a weight or a trace, which is made if the run has not met it."""
         s = self.state
+        if cell := self.memo.cells.get(address):
+            return cell
         with self.encoding():
             s.inputs[0] = self.codec.encode(address[1:])
         self.serve(requests.RUN, self._finders[address[0]])
         s.stack_size -= 1
-        return int(s.stack[s.stack_size]) >> 1
+        cell = self.memo.cells[address] = int(s.stack[s.stack_size]) >> 1
+        return cell
+
+    def find_entry(self, address: Address) -> tuple[Machine, int]:
+        """Where a weight or a trace can be read. That is in a copy, if the run has not met it."""
+        memo = self.memo
+        if address not in memo.cells:
+            if not memo.scratch or memo.scratch.machine.weight_seed != self.machine.weight_seed:
+                memo.scratch = self.borrow()
+                memo.scratch.own()
+            if (cell := memo.scratch.cell_of(address)) >= self.state.cells:
+                return memo.scratch.machine, cell
+            memo.cells[address] = cell
+        return self.machine, memo.cells[address]
 
     def follow(self, reading: Reading) -> None:
         """Have samples record a weight or a trace."""
@@ -167,9 +205,24 @@ class Runtime:
 
     # ---- Decoding
 
-    def address_of(self, node: int) -> Address:
-        _, table, *indices = self.codec.decode(node)
-        return list(self.theory.tables)[table], *indices
+    def entry_at(self, position: int) -> tuple[Address, int, float]:
+        """The address, the cell and the first value of a weight or a trace."""
+        s = self.state
+        _, table, *indices = self.codec.decode(s.entries[2 * position])
+        address = list(self.theory.tables)[table], *indices
+        cell = self.memo.cells[address] = s.entries[2 * position + 1]
+        return address, cell, s.first_values[position]
+
+    def decode_member(self, species: records.Species, node: int = 0) -> Term:
+        """A member of a species; by default its sample, which is decoded only once."""
+        if node and node != species.sample:
+            return self.codec.decode(node)
+        if species.at not in self.memo.samples:
+            node, s = species.sample, self.state
+            self.memo.samples[species.at] = self.codec.decode(
+                heap.item(s, node, 1) if heap.kind_of(s, node) == heap.LOOKUP else node
+            )
+        return self.memo.samples[species.at]
 
     def channel_counted_by(self, occupancy: int) -> Term:
         s, at = self.state, 0
@@ -191,10 +244,8 @@ class Runtime:
     ) -> tuple[Receipt | None, Arm | None, tuple[Send, ...]]:
         """A reaction's receipt, group and messages: those given, or else the samples of its species."""
         s = self.state
-        samples = (
-            records.reactant(s, reaction, n).sample for n in range(records.reactant_count(s, reaction))
-        )
-        first, *messages = map(self.codec.decode, nodes or samples)
+        species = [records.reactant(s, reaction, n) for n in range(records.reactant_count(s, reaction))]
+        first, *messages = map(self.decode_member, species, nodes or [0] * len(species))
         if not reaction.group:
             return None, None, (first,)
         return first, self._arm_of(first, reaction), tuple(messages)
@@ -207,11 +258,3 @@ class Runtime:
             earlier = records.Group(s.records, at)
             position, at = position + 1, earlier.end + records.LISTENER_SIZE * earlier.size
         return [one for arm in receipt.arms for one in (arm.expanded() if arm.is_wide else [arm])][position]
-
-
-def _updates(theory: Any) -> list[Term]:
-    return [key.update for key in theory.keys_and_ats]
-
-
-def _reads_or_draws(part: Term) -> bool:
-    return type(part) is Receipt and any(type(inner) is Reading for inner in subterms(part.arms))

@@ -36,9 +36,7 @@ def members(runtime: Runtime, with_dead: bool = False) -> Iterator[tuple[int, in
 
 def entries(runtime: Runtime) -> Iterator[tuple[Address, int, float]]:
     """The address, the cell and the first value of each weight and trace."""
-    s = runtime.state
-    for n in range(s.entry_count):
-        yield runtime.address_of(s.entries[2 * n]), s.entries[2 * n + 1], s.first_values[n]
+    return map(runtime.entry_at, range(runtime.state.entry_count))
 
 
 def schedule(

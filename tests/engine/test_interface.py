@@ -48,10 +48,14 @@ class Minimal:
     def read(self, reading):
         return None if reading.kind in ("count", "holds", "propensity") else self._inner.read(reading)
 
-    def families(self, blocked):
-        for family in self._inner.families(blocked):
-            few = [{"handle": handle} for handle in family.redexes]
-            yield family._replace(redexes=Handles(family.redexes[0], self.vast) if self.vast else few)
+    def census(self, blocked):
+        census = self._inner.census(blocked)
+        return census._replace(sizes=census.sizes * (self.vast or 1))
+
+    def family(self, number):
+        family = self._inner.family(number)
+        few = [{"handle": handle} for handle in family.redexes]
+        return family._replace(redexes=Handles(family.redexes[0], self.vast) if self.vast else few)
 
     def inspect(self, redex):
         return self._inner.inspect(redex["handle"])

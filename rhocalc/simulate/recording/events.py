@@ -40,18 +40,21 @@ class Event(NamedTuple):
 class PerEvent:
     """A function of an event's shape, worked out once for each distinct event and looked up for the rest."""
 
-    def __init__(self, function: Callable[[Shape], Any], dtype: DTypeLike = np.int32) -> None:
-        self._function = function
+    def __init__(
+        self, function: Callable[[Shape], Any], dtype: DTypeLike = np.int32, *, by_key: bool = False
+    ) -> None:
+        """`by_key` says that the function looks only at the key and its indices."""
+        self._function, self._by_key = function, by_key
         self._numbering: Hashable = None
         self._values, self._known = np.empty(0, dtype), np.zeros(0, bool)
 
     def __call__(self, engine: Engine, events: Numbers) -> NDArray[Any]:
         if not isinstance(engine, Incremental):
-            distinct, first, positions = np.unique(events, return_index=True, return_inverse=True)
-            values = np.empty(len(distinct), self._values.dtype)
-            for position in np.argsort(first):
-                values[position] = self._function(engine.event(int(distinct[position])))
-            return values[positions]
+            return self._afresh(engine, events)
+        if self._by_key:
+            events = engine.reactions_of(events)
+        if events.min(initial=0) < 0:
+            return self._afresh(engine, events)
         if engine.numbering is not self._numbering:
             self._numbering, self._known = engine.numbering, self._known[:0]
         if (size := int(events.max(initial=0)) + 1) > len(self._known):
@@ -61,6 +64,13 @@ class PerEvent:
             self._values[number] = self._function(engine.event(number))
             self._known[number] = True
         return self._values[events]
+
+    def _afresh(self, engine: Engine, events: Numbers) -> NDArray[Any]:
+        distinct, first, positions = np.unique(events, return_index=True, return_inverse=True)
+        values = np.empty(len(distinct), self._values.dtype)
+        for position in np.argsort(first):
+            values[position] = self._function(engine.event(int(distinct[position])))
+        return values[positions]
 
 
 def neuron_namer(start: Engine) -> Callable[[Shape], str]:
@@ -120,7 +130,7 @@ class KeyCodes:
     def __init__(self, theory: Theory, keys: str | Iterable[str]) -> None:
         self.keys = chosen_keys(theory, keys)
         self.kinds: dict[tuple[str, tuple[Term, ...]], int] = {}  # in the order of their codes
-        self.of = PerEvent(self._code)
+        self.of = PerEvent(self._code, by_key=True)
         self._width = max([1, *self.keys.values()])
         self._rows = array("q")  # for each code: its key's position, then its indices
 

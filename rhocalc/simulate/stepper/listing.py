@@ -1,15 +1,18 @@
 """The redexes of a configuration, numbered from 1: those that can fire, then those that are blocked."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
-from itertools import accumulate, chain
+from functools import cache, cached_property
 from typing import Any, NamedTuple, overload
+
+import numpy as np
+from numpy.typing import NDArray
 
 from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.printing import brief, indexed, shortened
-from rhocalc.engine.interface import Engine, Family, Handle, Inspection
+from rhocalc.engine.interface import Census, Engine, Family, Handle, Inspection
+from rhocalc.engine.kernels.machine import INSTANT
+from rhocalc.engine.shortcuts import timings
 from rhocalc.errors import RhoError
 from rhocalc.simulate.stepper.display import Block, Shown, Table, figure, paged
 from rhocalc.simulate.stepper.private_names import PrivateNames
@@ -53,55 +56,52 @@ class Redex(NamedTuple):
         return " | ".join(filter(None, (*self.messages, self.receipt)))
 
 
-def _in_order(engine: Engine) -> Iterator[Family]:
-    enabled = engine.families(blocked=False)
-    if any(key.is_instant for key in engine.theory.all_keys):
-        enabled = iter(sorted(enabled, key=lambda family: not family.key.is_instant))
-    return chain(enabled, engine.families(blocked=True))
-
-
 class Numbering:
-    """Numbers the families of a copy of the engine, only as far as needed and without listing them out."""
+    """Numbers the redexes of a copy of the engine. It decodes only the families that are asked for."""
 
     def __init__(self, engine: Engine, declared: Iterable[str]) -> None:
         self.engine = engine.copy()
         self.named = PrivateNames(declared, self.engine.counts)
-        self._unseen = _in_order(self.engine)
-        self._families: list[Family] = []
-        self._firsts = [1]  # the number of each family's first redex, and the one after the last
-
-    def _reach(self, number: float) -> None:
-        while self._firsts[-1] <= number and (family := next(self._unseen, None)):
-            self._families.append(family)
-            self._firsts.append(self._firsts[-1] + len(family.redexes))
-
-    @cached_property
-    def families(self) -> list[tuple[int, Family]]:
-        """Each with the number of its first redex."""
-        self._reach(math.inf)
-        return list(zip(self._firsts, self._families, strict=False))
+        self.family = cache(self.engine.family)
+        self._enabled = self.engine.census(blocked=False)
+        instants = (timings(engine.machine, self._enabled.numbers) & INSTANT) != 0
+        self.is_vanishing = bool(instants.any())  # then no time passes, and no redex with a rate can fire
+        self.live = int(instants.sum()) if self.is_vanishing else len(instants)  # families that can fire
+        if self.is_vanishing:
+            order = np.argsort(~instants, kind="stable")
+            self._enabled = Census._make(column[order] for column in self._enabled)
+        self._enabled_ends = self._enabled.sizes.cumsum()
 
     @cached_property
-    def is_vanishing(self) -> bool:
-        """Whether an instant step is enabled. Then no time passes, and no redex with a rate can fire."""
-        self._reach(1)
-        return any(first.key.is_instant and first.propensity for first in self._families[:1])
+    def everything(self) -> Census:
+        blocked = self.engine.census(blocked=True)
+        return Census._make(map(np.concatenate, zip(self._enabled, blocked, strict=True)))
+
+    @cached_property
+    def ends(self) -> NDArray[np.int64]:
+        """The number of the last redex of each family."""
+        return self.everything.sizes.cumsum()
+
+    def firable(self) -> Iterator[Family]:
+        return map(self.family, self._enabled.numbers[: self.live].tolist())
 
     def can_fire(self, family: Family) -> bool:
         return bool(family.propensity) and family.key.is_instant == self.is_vanishing
 
     @cached_property
     def total(self) -> float:
-        return math.fsum(family.propensity for _, family in self.families if self.can_fire(family))
+        return math.fsum(self._enabled.propensities[: self.live].tolist())
 
     def locate(self, number: int) -> tuple[Family, Handle]:
-        self._reach(number)
-        if not 1 <= number < self._firsts[-1]:
-            known = f"they go from 1 to {self._firsts[-1] - 1}" if self._families else "the term has none"
+        census, ends = self._enabled, self._enabled_ends
+        if not 1 <= number <= _last(ends):
+            census, ends = self.everything, self.ends
+        if not 1 <= number <= _last(ends):
+            known = f"they go from 1 to {_last(ends)}" if len(ends) else "the term has none"
             raise RhoError("model", f"there is no redex {number}; {known}")
-        position = bisect_right(self._firsts, number) - 1
-        family = self._families[position]
-        return family, family.redexes[number - self._firsts[position]]
+        position = ends.searchsorted(number)
+        family = self.family(int(census.numbers[position]))
+        return family, family.redexes[number - _last(ends[:position]) - 1]
 
     def inspect(self, number: int) -> Inspection:
         return self.engine.inspect(self.locate(number)[1])
@@ -128,22 +128,27 @@ class Numbering:
         )
 
 
+def _last(ends: NDArray[np.int64]) -> int:
+    return int(ends[-1]) if len(ends) else 0
+
+
 class Redexes(Shown, Sequence[Redex]):
     """A sequence of all that passed the filter, which is shown a page at a time."""
 
     def __init__(self, numbering: Numbering, key: Reading | None, blocked: bool | None, page: int) -> None:
         self._numbering = numbering
-        self._spans = [
-            range(first, first + len(one.redexes))
-            for first, one in numbering.families
-            if blocked in (None, not numbering.can_fire(one))
-            and (key is None or one.key.comes_under(key, one.indices))
-        ]
-        self._starts = [0, *accumulate(map(len, self._spans))]
+        census = numbering.everything
+        chosen = np.arange(len(census.numbers))
+        if blocked is not None:
+            chosen = chosen[numbering.live :] if blocked else chosen[: numbering.live]
+        if key is not None:
+            families = map(numbering.family, census.numbers[chosen].tolist())
+            chosen = chosen[np.array([one.key.comes_under(key, one.indices) for one in families], bool)]
+        self._last_numbers, self._ends = numbering.ends[chosen], census.sizes[chosen].cumsum()
         self._shown, self._footer = paged(len(self), page)
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return _last(self._ends)
 
     @overload
     def __getitem__(self, position: int) -> Redex: ...
@@ -153,8 +158,8 @@ class Redexes(Shown, Sequence[Redex]):
         if isinstance(position, slice):
             return [self[one] for one in range(len(self))[position]]
         position = range(len(self))[position]
-        span = bisect_right(self._starts, position) - 1
-        return self._numbering.redex(self._spans[span][position - self._starts[span]])
+        span = self._ends.searchsorted(position + 1)
+        return self._numbering.redex(int(self._last_numbers[span] - self._ends[span]) + position + 1)
 
     def blocks(self) -> Iterator[Block]:
         header = ("#", "key", "redex", "rate", "mult", "geom", "funded", "propensity", "probability")
@@ -171,9 +176,8 @@ class Redexes(Shown, Sequence[Redex]):
             )
             for one in map(self.__getitem__, self._shown)
         ]
-        families = [family for _, family in self._numbering.families]
-        everything = sum(len(family.redexes) for family in families)
-        can_fire = sum(len(family.redexes) for family in families if self._numbering.can_fire(family))
+        ends = self._numbering.ends
+        everything, can_fire = _last(ends), _last(ends[: self._numbering.live])
         yield (
             Table("rlwrrrrrr", header, rows, wraps_source=True)
             if rows

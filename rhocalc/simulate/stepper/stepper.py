@@ -36,6 +36,8 @@ from rhocalc.syntax.program import Program
 from rhocalc.syntax.python_values import from_python, to_python
 lazy from rhocalc.exact.queries.conditions import read_condition, with_observables
 lazy from rhocalc.exact.shortest_path import shortest_path
+lazy from rhocalc.simulate.stepper.derivation import derivation
+lazy from rhocalc.syntax.latex import Derivation
 
 
 class Stepper(Shown):
@@ -102,6 +104,10 @@ class Stepper(Shown):
     def history(self, page: int | None = None) -> Answer:
         """The moves so far; by default their last page."""
         return views.moves(self._moves.history, page)
+
+    def derivation(self) -> Derivation:
+        """The terms that the moves so far have led through, one for each event, as source or as LaTeX."""
+        return derivation(self._moves)
 
     def watch(self, expression: str) -> Term | None:
         """Have every later change report this value."""
@@ -288,8 +294,8 @@ class Stepper(Shown):
 
     def _redex_of(self, step: Step) -> Handle:
         numbering = self._moves.numbering
-        for _, family in numbering.families:
-            if numbering.can_fire(family) and indexed(family.key.name, family.indices) == step.key:
+        for family in numbering.firable():
+            if indexed(family.key.name, family.indices) == step.key:
                 for handle in family.redexes:
                     found = numbering.engine.inspect(handle)
                     species = [one.species for one in found.reactants for _ in range(one.taken)]
