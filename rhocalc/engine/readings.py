@@ -65,7 +65,7 @@ def most_changed_weights(engine: Engine, most: int) -> tuple[list[tuple[Address,
         return engine.most_changed_weights(most)
     weights = [(a, first) for a, first in engine.entries() if not engine.theory.tables[a[0]].is_trace]
     changed = [(a, first, last) for a, first in weights if (last := level(engine, a)) != first]
-    return sorted(changed, key=lambda row: -abs(row[2] - row[1]))[:most], len(changed)
+    return sorted(changed, key=lambda row: -abs(float(row[2] - row[1])))[:most], len(changed)
 
 
 def read_value(engine: Engine, reading: Reading) -> Term:

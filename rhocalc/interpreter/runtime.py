@@ -205,11 +205,14 @@ class Runtime:
 
     # ---- Decoding
 
+    def address_of(self, node: int) -> Address:
+        _, table, *indices = self.codec.decode(node)
+        return list(self.theory.tables)[table], *indices
+
     def entry_at(self, position: int) -> tuple[Address, int, float]:
         """The address, the cell and the first value of a weight or a trace."""
         s = self.state
-        _, table, *indices = self.codec.decode(s.entries[2 * position])
-        address = list(self.theory.tables)[table], *indices
+        address = self.address_of(s.entries[2 * position])
         cell = self.memo.cells[address] = s.entries[2 * position + 1]
         return address, cell, s.first_values[position]
 

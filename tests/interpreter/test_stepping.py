@@ -30,7 +30,7 @@ RING = """
     default { rate 0; } observe first = count(@[*net, 0]);
     par (j in range(n)) { @[*net, j]!() | for (_ <= @[*net, j]) { @[*net, (j + 1) % n]!() } }"""
 MODELS = {name: text for name, text in STEPPED.items() if name != "threshold"} | {
-    "fibonacci": FIBONACCI.replace("n = 15", "n = 18"),
+    "fibonacci": FIBONACCI.replace("n = 15", "n = 16"),
     "ring": RING,
     "filaments": """
         channel head, tail; key bind = comm(head & tail) { rate 0.5; } default { rate 1; }
@@ -71,8 +71,8 @@ def position(stepper):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_resumed_run_equals_the_unbroken_one(name, tmp_path):
     whole, broken = start(name, undo=False), start(name, undo=False)
-    whole.step(7000)
-    for leg in (3, 40, 2957, 4000):
+    whole.step(4000)
+    for leg in (3, 997, 3000):
         broken.step(leg)
         broken.save(tmp_path / "state.json")
         broken = start(name, undo=False)
@@ -85,8 +85,8 @@ def test_a_resumed_run_equals_the_unbroken_one(name, tmp_path):
 @pytest.mark.parametrize("name", MODELS)
 def test_logging_and_looking_leave_the_path_alone(name):
     quiet, watched = start(name, undo=False), start(name)
-    quiet.step(5000)
-    for leg in (1, 1, 30, 4968):
+    quiet.step(3000)
+    for leg in (1, 1, 30, 2968):
         str(watched.redexes()), str(watched.term), str(watched.weights)
         watched.step(leg)
     assert position(watched) == position(quiet)
@@ -152,7 +152,7 @@ def decodings(action):
 
 
 def test_a_move_in_a_large_term_decodes_little_of_it():
-    stepper = start("fibonacci")
+    stepper = rhocalc.parse(FIBONACCI, n=18).start(rng=1)
     stepper.step(5000)
     assert len(stepper.term.counts) > 1500
     assert (

@@ -16,7 +16,6 @@ from rhocalc.simulate.ensemble.simulator import Simulator
 from rhocalc.simulate.recording.events import Event, Numbers, PerEvent, Times, neuron_namer, spike_keys
 from rhocalc.simulate.run.batch import Batch, Hooks, simulate
 from rhocalc.simulate.run.experiment import Experiment
-from rhocalc.theory.keys import assignments
 from rhocalc.theory.theory import Observable
 
 FOLLOWED = 100  # weights whose course is sampled
@@ -107,9 +106,7 @@ class Recording:
 
 def _plastic_weights(engine: Engine) -> list[Address]:
     """The entries so far of each weight table that some update writes."""
-    writes = assignments(*(key.update for key in engine.theory.keys_and_ats))
-    written = {step.target.subject for step in writes if step.target.kind == "weight"}
-    return [address for address, _ in engine.entries() if address[0] in written]
+    return [address for address, _ in engine.entries() if address[0] in engine.theory.plastic_tables]
 
 
 def _sample(weights: list[Address]) -> list[Observable]:

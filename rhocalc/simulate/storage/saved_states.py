@@ -240,6 +240,7 @@ class _Decoder:
 
     def configuration(self, fields: dict[str, Any]) -> Configuration:
         for word, origin in fields["names"].items():
+            _require(_text(origin) or origin < fields["minted"], '"minted" is too small for the names')
             self.names.meanings[word] = Name(word, origin) if _text(origin) else minted(origin)
         now = float(fields["time"])
         species = [(self._species(text), count) for count, text in fields["species"]]
