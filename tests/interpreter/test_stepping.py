@@ -252,3 +252,10 @@ def test_a_derivation_lists_every_event_and_changes_nothing(build, tmp_path):
     assert (found.terms[:6], found.labels[:5]) == (tuple(terms), tuple(labels))
     assert len(found.labels) == 7 and found.terms[-1] == str(stepper.term)
     assert fingerprint(stepper, tmp_path) == before and stepper.back(7).time == 0
+
+
+def test_a_derivation_prints_as_source_and_as_latex():
+    stepper = rhocalc.parse("channel a; key lose_one = leak(a) { rate 1; } default { rate 0; } a!()").start()
+    stepper.step()
+    assert str(stepper.derivation()) == "a!()\n--lose_one--> Nil"
+    assert r"\xrightarrow{\mathsf{lose\_one}}\; & \mathbf{0}" in stepper.derivation().latex()

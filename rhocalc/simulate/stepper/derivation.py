@@ -1,11 +1,32 @@
 """The stepper's history as a sequence of terms, which it finds by replaying the moves."""
 
+from typing import NamedTuple
+
 from rhocalc import limits
 from rhocalc.simulate.stepper.moves import Moves
 from rhocalc.simulate.stepper.views import TermView
-from rhocalc.syntax.latex import Derivation
+from rhocalc.syntax.latex import escaped, latex
 
 LONGEST = 1000  # steps
+
+
+class Derivation(NamedTuple):
+    """A sequence of steps: the source of each term, and the label of each step between two of them."""
+
+    terms: tuple[str, ...]
+    labels: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        steps = zip(self.labels, self.terms[1:], strict=True)
+        return "\n".join([self.terms[0], *(f"--{label}--> {term}" for label, term in steps)])
+
+    def latex(self) -> str:
+        arrows = ["", *(rf"\xrightarrow{{\mathsf{{{escaped(label)}}}}}\;" for label in self.labels)]
+        rows = [f"{arrow} & {latex(term)}" for arrow, term in zip(arrows, self.terms, strict=True)]
+        return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+
+    def _repr_latex_(self) -> str:
+        return f"$${self.latex()}$$"
 
 
 def derivation(moves: Moves) -> Derivation:

@@ -36,8 +36,7 @@ from rhocalc.syntax.program import Program
 from rhocalc.syntax.python_values import from_python, to_python
 lazy from rhocalc.exact.queries.conditions import read_condition, with_observables
 lazy from rhocalc.exact.shortest_path import shortest_path
-lazy from rhocalc.simulate.stepper.derivation import derivation
-lazy from rhocalc.syntax.latex import Derivation
+lazy from rhocalc.simulate.stepper.derivation import Derivation, derivation
 
 
 class Stepper(Shown):
