@@ -1,11 +1,13 @@
 """Turns terms into words of the heap, and words into terms."""
 
 from array import array
+from collections.abc import Sequence
 from contextlib import suppress
 from fractions import Fraction
 
 from rhocalc.calculus import terms
-from rhocalc.calculus.collections import Map
+from rhocalc.calculus.collections import Collection, Map, Set, ordered
+from rhocalc.calculus.graphs import Graph
 from rhocalc.calculus.processes import After, Bundle, New, Par, Send, parallel, written
 from rhocalc.calculus.receipts import Receipt
 from rhocalc.calculus.recursion import Call
@@ -14,8 +16,9 @@ from rhocalc.calculus.values import Tuple
 from rhocalc.errors import RhoError
 from rhocalc.interpreter.bytecode.expressions import substituted
 from rhocalc.interpreter.bytecode.theories import TheoryCompiler
+from rhocalc.interpreter.graph_tables import fits_in_heap, graph_tables
 from rhocalc.interpreter.state import State
-from rhocalc.interpreter.values import heap
+from rhocalc.interpreter.values import heap, maps
 from rhocalc.interpreter.values.arithmetic import boxed, to_float
 from rhocalc.interpreter.values.heap import CANONICAL, ITEMS, LARGEST_INTEGER
 
@@ -93,6 +96,8 @@ class Codec:
                 return self.node(heap.RECEIPT, [self.compiler.closed_template(term) << 1])
             case Compound() if isinstance(term, New | Pattern) or not is_closed(term):
                 return self.node(heap.SCOPE, [self.compiler.closed_template(term) << 1])
+            case Collection():
+                return self._tree(term)
             case Compound():
                 return self._foreign(term, 0)
         return self._unique(term)
@@ -104,10 +109,18 @@ class Codec:
         )
 
     def node(self, kind: int, words: list[int]) -> int:
-        node = heap.allocate(self.state, kind, len(words))
-        first = (node >> 1) + ITEMS
-        self.state.heap[first : first + len(words)] = array("q", words)
-        return node
+        return heap.written_node(self.state, kind, words)
+
+    def _tree(self, collection: Collection) -> int:
+        s, is_map = self.state, type(collection) is Map
+        branches = [
+            maps.new_branch(s, self._encode(key), self._encode(value) if is_map else 0)
+            for key, value in collection.entries.items()
+        ]
+        start = s.stack_size
+        for branch in sorted(branches, key=lambda branch: maps.rank(heap.item(s, branch, maps.TWIN))):
+            heap.push(s, branch)
+        return maps.link_branches(s, heap.MAP if is_map else heap.SET, start)
 
     def _known(self, term: Term) -> int:
         number = self._numbers.get(term)
@@ -128,7 +141,11 @@ class Codec:
         # A weight lives as long as the names that index it, so the node has to show which it holds.
         inner = subterms(term) if self.compiler.tables and isinstance(term, Compound) else ()
         names = [self._unique(part) for part in inner if type(part) is Name and part.minted]
-        node = self.node(heap.FOREIGN | flag, [0, _role(term) << 1, *names])
+        if isinstance(term, Graph) and fits_in_heap(term):
+            rest = [heap.GRAPH << 1, *graph_tables(self.state, term, self._encode)]
+        else:
+            rest = [_role(term) << 1, *names]
+        node = self.node(heap.FOREIGN | flag, [0, *rest])
         heap.set_item(self.state, node, 0, self._number(term, node) << 1)
         return node
 
@@ -161,11 +178,14 @@ class Codec:
         """The term of a word. A use of a recursive def stays folded under a receipt or a delay."""
         if not word & 1:
             return word >> 1
+        if heap.kind_of(self.state, word) == heap.FOREIGN:
+            return self._terms[heap.item(self.state, word, 0) >> 1]
         done: dict[tuple[int, bool], Term] = {}
         pending = [(word, is_guarded)]
         while pending:  # with no recursion, since a run can nest values very deeply
             node, guarded = pending[-1]
-            kind, words = self.state.heap[node >> 1] & 15, self.items(node)
+            kind = self.state.heap[node >> 1] & heap.KIND_BITS
+            words = self._parts(node, kind)
             inner = kind in (heap.RECEIPT, heap.SCOPE, heap.AFTER) or (guarded and kind == heap.PAR)
             if missing := [(part, inner) for part in words if part & 1 and (part, inner) not in done]:
                 pending += missing
@@ -195,6 +215,21 @@ class Codec:
         words: array[int] = self.state.heap[first : first + heap.size_of(self.state, node)]
         return words
 
+    def _parts(self, node: int, kind: int) -> Sequence[int]:
+        """The words that a node's term is put together from. A tree's are its keys and values in turn."""
+        if kind == heap.FOREIGN:
+            return [heap.item(self.state, node, 0)]
+        if kind != heap.MAP and kind != heap.SET:
+            return self.items(node)
+        words: list[int] = []
+        branches = [heap.item(self.state, node, maps.ROOT)]
+        for branch in branches:
+            if branch:
+                left, right, _, key, value, _ = self.items(branch)
+                words += key, value
+                branches += left, right
+        return words
+
     def _assembled(self, node: int, kind: int, parts: tuple[Term, ...], is_guarded: bool) -> Term:
         match kind:
             case heap.FOREIGN:
@@ -212,6 +247,11 @@ class Codec:
                 return substituted(term, variables, *parts[1:])
             case heap.RATIO:
                 return Fraction(*parts)
+            case heap.MAP:  # the tree's own order depends on addresses, which no path may do
+                entries = dict(zip(parts[::2], parts[1::2], strict=True))
+                return Map({key: entries[key] for key in ordered(entries)})
+            case heap.SET:
+                return Set(ordered(parts[::2]))
             case heap.TUPLE:
                 return Tuple(parts)
             case heap.SEND | heap.PERSISTENT_SEND:
@@ -236,4 +276,4 @@ class Codec:
 def _role(term: Term) -> int:
     if type(term) is Name and term.uri:
         return heap.ACKNOWLEDGING if term.uri.endswith("Ack") else heap.PRINTING
-    return heap.EMPTY if type(term) is Map and not term.entries else 0
+    return 0

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+from rhocalc.calculus.collections import Map, Set
 from rhocalc.calculus.expressions import If, Let, Loop, Op, Ranges, Reading, drawn, suspended
 from rhocalc.calculus.printing import indexed
 from rhocalc.calculus.processes import Bundle
@@ -29,6 +30,7 @@ from rhocalc.interpreter.bytecode.assembler import Assembler, Fallback, Label, S
 from rhocalc.interpreter.tables.lookups import ENTRY
 from rhocalc.interpreter.values import heap
 from rhocalc.interpreter.values.functions import DISTRIBUTIONS, FUNCTIONS
+from rhocalc.interpreter.values.methods import METHODS
 from rhocalc.theory.theory import Table
 
 _BINARY = {
@@ -47,7 +49,6 @@ _BINARY = {
     "!=": op.UNEQUAL,
     "++": op.JOIN,
     "index": op.INDEX,
-    ".nth": op.INDEX,
 }
 _MIRRORED = {">": op.LESS, ">=": op.AT_MOST}
 _UNARY = {
@@ -89,6 +90,9 @@ class ExpressionCompiler(Assembler):
                 return self.build(heap.LIST, self.values(term, slots))
             case Tuple():
                 return self.build(heap.TUPLE, self.values(term.items, slots))
+            case Map() | Set():
+                name = "map" if type(term) is Map else "set"
+                return self._applied(name, self.values(term.fields(), slots), None)
             case Bundle():
                 return self.result(
                     op.RESTRICT, self.value(term.body, slots), term.may_send + 2 * term.may_receive
@@ -187,9 +191,7 @@ class ExpressionCompiler(Assembler):
             raise Unsupported(f"{reading} in a term")
         args = self.values(reading.args, slots)
         refusal = Fallback(partial(_draw_again, reading), args)
-        return self.result(
-            op.DRAW, self.build(heap.TUPLE, args), DISTRIBUTIONS.index(reading.subject), refusal
-        )
+        return self.result(op.DRAW, self.build(heap.TUPLE, args), DISTRIBUTIONS[reading.subject], refusal)
 
     def entry(self, reading: Reading, slots: Slots) -> Slot:
         """The cell of a weight or a trace, which is made if this is its first use."""
@@ -218,18 +220,26 @@ class ExpressionCompiler(Assembler):
         name, place = term.name, term.place
         if term.free == {READY} and name not in ("range", "fail"):
             return self.value(suspended(term, {READY: Budget()}), slots)
-        if simpler := _in_simpler_operations(term):
-            return self.value(simpler, slots)
-        args = self.values(term.args, slots)
+        if name == "clamp":
+            return self.value(Op("min", (Op("max", term.args[:2], place), term.args[2]), place), slots)
+        return self._applied(name, self.values(term.args, slots), place)
+
+    def _applied(self, name: str, args: list[Slot], place: Place | None) -> Slot:
         fallback = Fallback(partial(_apply, name, place), args)
         if name == "list":
             return self.build(heap.LIST, args)
+        if name in METHODS:
+            return self.result(op.APPLY, METHODS[name], self.listed(args), fallback)
         if name == "negate":
             return self.result(op.SUBTRACT, self.constant(0), args[0], fallback)
-        if name == "abs":
-            return self.result(
-                op.GREATER, args[0], self.value(Op("negate", term.args, place), slots), fallback
-            )
+        if name in ("abs", "ceil"):
+            negated = self.result(op.SUBTRACT, self.constant(0), args[0], _starting_with("negate", fallback))
+            if name == "abs":
+                return self.result(op.GREATER, args[0], negated, fallback)
+            return self._applied("negate", [self._applied("floor", [negated], place)], place)
+        if name == "mean":
+            total = self.result(op.SUM, args[0], fallback=_starting_with("sum", fallback))
+            return self.result(op.DIVIDE, total, self._applied("len", args, place), fallback)
         if name == "range":
             bounds = [self.constant(0)] * (len(args) == 1) + [*args, self.constant(1)]
             return self.result(op.RANGE, self.build(heap.TUPLE, bounds[:3]), fallback=fallback)
@@ -237,29 +247,26 @@ class ExpressionCompiler(Assembler):
             return self.result(_BINARY[name], args[0], args[1], fallback)
         if name in _MIRRORED:
             return self.result(_MIRRORED[name], args[1], args[0], fallback)
-        if len(args) == 1 and name in _UNARY:
-            return self.result(_UNARY[name], args[0], fallback=fallback)
+        if name in _UNARY:
+            operand = args[0] if len(args) == 1 else self.build(heap.TUPLE, args)
+            return self.result(_UNARY[name], operand, fallback=fallback)
         if name in FUNCTIONS:
-            return self.result(op.FUNCTION, args[0], FUNCTIONS.index(name), fallback)
+            return self.result(op.FUNCTION, args[0], FUNCTIONS[name], fallback)
         return self.result(op.PYTHON, fallback=fallback)
 
 
-def _in_simpler_operations(term: Op) -> Term | None:
-    name, args, place = term.name, term.args, term.place
-    if name == "clamp":
-        return Op("min", (Op("max", args[:2], place), args[2]), place)
-    if name in ("min", "max") and len(args) > 2:
-        return Op(name, (Tuple(args),), place)
-    if name == "mean":
-        values = Var("values")
-        return Let(
-            (values,), args, Op("/", (Op("sum", (values,), place), Op("len", (values,), place)), place)
-        )
-    return None
-
-
 def _apply(name: str, place: Place | None, *args: Term) -> Term:
-    return evaluate(Op(name, args, place))
+    return Op(name, args, place).substitute({})
+
+
+def _starting_with(name: str, whole: Fallback) -> Fallback:
+    """For the first of the operations that another is made of. Its error has to be that of the whole."""
+
+    def first_step(*args: Term) -> Term:
+        whole.function(*args)
+        return _apply(name, None, *args)
+
+    return Fallback(first_step, whole.inputs)
 
 
 def _at(place: Place | None, function: Callable[[Term], Any], value: Term) -> Any:

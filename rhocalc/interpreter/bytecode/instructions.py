@@ -31,6 +31,7 @@ INPUTS = 34  # a list of all the inputs but the first
 REST = 35  # a list of the items of node b, but for the first c
 PART = 36  # item number c of b if that is a list that has one, or else Nil
 SEQUENCE = 37  # b, once it is sure to be a list or a tuple
+APPLY = 38  # number b of `values.methods.METHODS`, on the arguments c
 
 # The stack. A process is left there as a node and a number of copies for each part, in written order.
 MARK = 40  # the height of the stack

@@ -3,6 +3,7 @@
 from rhocalc import limits
 from rhocalc.interpreter.bytecode.instructions import (
     ADD,
+    APPLY,
     AT_MOST,
     BUILD,
     CASE,
@@ -77,13 +78,12 @@ from rhocalc.interpreter.values.arithmetic import (
     multiply,
     power,
     quotient,
-    real,
     remainder,
     to_float,
     to_level,
 )
 from rhocalc.interpreter.values.equality import canonical, equal
-from rhocalc.interpreter.values.functions import draw, function
+from rhocalc.interpreter.values.functions import call
 from rhocalc.interpreter.values.heap import (
     BUNDLE,
     CANONICAL,
@@ -97,6 +97,7 @@ from rhocalc.interpreter.values.heap import (
     TRUE,
     allocate,
     gather,
+    is_empty_map,
     is_node,
     item,
     kind_of,
@@ -110,6 +111,7 @@ from rhocalc.interpreter.values.heap import (
     truth,
 )
 from rhocalc.interpreter.values.heap import CASE as CASE_KEY
+from rhocalc.interpreter.values.methods import ADD_KEY, DELETE_KEY, UNION, apply, of_keyed
 from rhocalc.interpreter.values.sequences import extreme, has_items, index, join, length, section, span, total
 from rhocalc.limits import COUNT, EXPANSION
 from rhocalc.native.host import hosted
@@ -217,13 +219,23 @@ def run(s: State, address: int) -> bool:
         else:
             result = _rare_result(s, operation, b, c)
         if result == NOTHING:
-            result = result_in_python(s, address)
+            result = _other_result(s, address)
         if result != FAULT:
             slots[a], address = result, following
         elif rescue != 0:
             rescue, s.stack_size, address = 0, height, rescue
         else:
             return False
+
+
+@kernel
+def _other_result(s: State, address: int) -> int:
+    """The result of an instruction whose operands were not of the usual kinds."""
+    operation, result = s.code[address], NOTHING
+    if operation == ADD or operation == SUBTRACT or operation == JOIN:
+        method = ADD_KEY if operation == ADD else DELETE_KEY if operation == SUBTRACT else UNION
+        result = of_keyed(s, method, s.slots[s.code[address + 2]], s.slots[s.code[address + 3]], 0)
+    return result if result != NOTHING else result_in_python(s, address)
 
 
 @inline
@@ -243,6 +255,8 @@ def _build(s: State, kind: int, arguments: int) -> int:
 def _rare_result(s: State, operation: int, b: int, c: int) -> int:
     if operation == MARK:
         return s.stack_size << 1
+    if operation == APPLY:
+        return apply(s, b, c)
     if operation == INPUT:
         return int(s.inputs[b])
     if operation == GATHER:
@@ -289,7 +303,7 @@ def _unary(s: State, operation: int, x: int, c: int) -> int:
     if operation == LEAST or operation == GREATEST:
         return extreme(s, x, -1 if operation == LEAST else 1)
     if operation == FUNCTION:
-        return real(s, function(c, to_float(s, x)))
+        return call(s, c, x, 0)
     if operation == RANGE:
         return span(s, item(s, x, 0), item(s, x, 1), item(s, x, 2))
     if operation == LEVEL:
@@ -315,7 +329,7 @@ def _unary(s: State, operation: int, x: int, c: int) -> int:
         return _quote(s, x >> 1)
     if operation == DRAW:
         s.impure = 1
-        return real(s, draw(s, c, to_float(s, item(s, x, 0)), to_float(s, item(s, x, size_of(s, x) - 1))))
+        return call(s, c, item(s, x, 0), item(s, x, size_of(s, x) - 1))
     return NOTHING
 
 
@@ -329,7 +343,7 @@ def _quote(s: State, start: int) -> int:
             for n in range(0, size_of(s, part), 2):
                 push(s, item(s, part, n))
                 push(s, times(s, item(s, part, n + 1), copies))
-        else:
+        elif not is_empty_map(s, part):
             push(s, part)
             push(s, copies)
     if s.stack_size == end:

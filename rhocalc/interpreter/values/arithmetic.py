@@ -146,13 +146,17 @@ def divide(s: State, left: int, right: int) -> int:
 @kernel
 def remainder(s: State, left: int, right: int) -> int:
     a, b, denominator = _cross(s, left, right)
-    return ratio(s, a % b, denominator) if b != 0 else NOTHING
+    if denominator != 0 or right == 0:
+        return ratio(s, a % b, denominator) if b != 0 else NOTHING
+    return _inexact(s, left, right, to_float(s, left) % to_float(s, right))
 
 
 @kernel
 def quotient(s: State, left: int, right: int) -> int:
-    a, b, _ = _cross(s, left, right)
-    return integer(a // b) if b != 0 else NOTHING
+    a, b, denominator = _cross(s, left, right)
+    if denominator != 0 or right == 0:
+        return integer(a // b) if b != 0 else NOTHING
+    return _inexact(s, left, right, to_float(s, left) // to_float(s, right))
 
 
 @kernel
@@ -169,6 +173,19 @@ def power(s: State, base: int, exponent: int) -> int:
 @kernel
 def floor(s: State, word: int) -> int:
     return math.floor(to_float(s, word)) << 1 if kind_of(s, word) == FLOAT else quotient(s, word, 2)
+
+
+@inline
+def nearest(s: State, word: int) -> int:
+    """A half is rounded away from zero."""
+    if kind_of(s, word) == FLOAT:
+        value = to_float(s, word)
+        below = math.floor(abs(value))
+        return (below + int(abs(value) - below >= 0.5)) * (2 if value > 0 else -2)
+    if not _is_rational(s, word):
+        return NOTHING
+    a, b = _numerator(s, word), denominator_of(s, word)
+    return (2 * abs(a) + b) // (2 * b) * (2 if a > 0 else -2)
 
 
 @kernel

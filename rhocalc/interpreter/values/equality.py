@@ -10,12 +10,14 @@ from rhocalc.interpreter.values.heap import (
     CANONICAL,
     FOREIGN,
     NIL,
+    NOTHING,
     PAR,
     RECEIPT,
     SCOPE,
     allocate,
     gather,
     is_canonical,
+    is_empty_map,
     is_node,
     item,
     kind_of,
@@ -50,7 +52,7 @@ def is_opaque(kind: int) -> bool:
 def canonical(s: State, word: int) -> int:
     if is_canonical(s, word):
         return word
-    return link_of(s, word) if link_of(s, word) != 0 else _canonicalise(s, word)
+    return link_of(s, word) if link_of(s, word) >> 1 != 0 else _canonicalise(s, word)
 
 
 @kernel
@@ -94,13 +96,13 @@ def _is_known(s: State, word: int) -> bool:
 
 @inline
 def _known(s: State, word: int) -> int:
-    return word if is_canonical(s, word) else link_of(s, word)
+    return word if is_canonical(s, word) else 0 if link_of(s, word) == NOTHING else link_of(s, word)
 
 
 @inline
 def _set_twin(s: State, node: int, twin: int) -> None:
     if twin != node:
-        set_link(s, node, twin)
+        set_link(s, node, twin if twin != 0 else NOTHING)
 
 
 @inline
@@ -125,7 +127,7 @@ def _sorted_parts(s: State, node: int) -> int:
         if kind_of(s, part) == PAR:  # a `new` may turn out to be several parts
             for inner in range(0, size_of(s, part), 2):
                 _insert_part(s, start, item(s, part, inner), item(s, part, inner + 1) * (copies >> 1))
-        else:
+        elif not is_empty_map(s, part):
             _insert_part(s, start, part, copies)
     if s.stack_size == start + 2 and s.stack[start + 1] == 2:
         s.stack_size = start

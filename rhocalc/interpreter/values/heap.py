@@ -5,6 +5,9 @@ a header, a link and some words, which are its items. So `[1, "a"]` is a LIST wh
 of a STRING, whose one item is 2 * ord("a").
 """
 
+from array import array
+from collections.abc import Sequence
+
 from rhocalc import limits
 from rhocalc.interpreter.state import State
 from rhocalc.limits import LIST_DEPTH, LIST_LENGTH
@@ -29,16 +32,21 @@ LOOKUP = 13  # no value, but the key of a hash table. Its link is what the table
 CASE = 14  # likewise, for the bytecode's own tables
 BUNDLE = 15  # a channel, and its rights: 1 to send, plus 2 to receive
 INTEGER = 16  # what `kind_of` gives for a word that is no node
+MAP = 17  # the root of its tree, and its number of keys; see `maps.py`
+SET = 18
+BRANCH = 19  # of such a tree
+KIND_BITS = 31
 
-# The roles of a FOREIGN node: two kinds of channel, and the empty map, which is Nil when it is run.
-EMPTY, PRINTING, ACKNOWLEDGING = -1, 1, 2
+# The roles of a FOREIGN node: a graph, whose tables stand in place of the names, and two kinds of channel.
+GRAPH, PRINTING, ACKNOWLEDGING = -1, 1, 2
 
 # A header holds the size, the depth of lists within lists, this flag, and the kind.
 CANONICAL = 32  # no other canonical node is congruent to this one
 _DEPTH_SHIFT, _SIZE_SHIFT = 8, 24
+FLAT_LIST = LIST | 1 << _DEPTH_SHIFT  # a list that is known to hold no lists
 
 # The link of a canonical node is the record that belongs to it, such as a channel's. The link of any other
-# node is its canonical twin. Both are 0 until they are known.
+# node is its canonical twin. Both are 0 until they are known, so NOTHING stands for the twin 0.
 LINK, ITEMS = 1, 2
 
 # The first nodes never move.
@@ -55,7 +63,7 @@ def is_node(word: int) -> bool:
 
 @inline
 def kind_of(s: State, word: int) -> int:
-    return int(s.heap[word >> 1]) & 15 if is_node(word) else INTEGER
+    return int(s.heap[word >> 1]) & KIND_BITS if is_node(word) else INTEGER
 
 
 @inline
@@ -90,8 +98,8 @@ def is_canonical(s: State, word: int) -> bool:
 
 @inline
 def is_empty_map(s: State, word: int) -> bool:
-    """The empty map is Nil when it is run."""
-    return kind_of(s, word) == FOREIGN and item(s, word, 1) >> 1 == EMPTY
+    """A map or a set with no keys is Nil when it is run."""
+    return (kind_of(s, word) == MAP or kind_of(s, word) == SET) and item(s, word, 0) == 0
 
 
 @inline
@@ -108,6 +116,14 @@ def allocate(s: State, kind: int, size: int) -> int:
         _enlarge(s)
     s.heap[at], s.heap[at + LINK] = size << _SIZE_SHIFT | kind, 0
     return at << 1 | 1
+
+
+def written_node(s: State, kind: int, words: Sequence[int]) -> int:
+    """For Python: a node with these items."""
+    node = allocate(s, kind, len(words))
+    first = (node >> 1) + ITEMS
+    s.heap[first : first + len(words)] = array("q", words)
+    return node
 
 
 @kernel
