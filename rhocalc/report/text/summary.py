@@ -7,12 +7,9 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 
 from rhocalc.calculus.printing import brief, indexed
-from rhocalc.calculus.processes import Send
-from rhocalc.calculus.values import real
 from rhocalc.engine.adapter import adapt
 from rhocalc.engine.interface import Engine
-from rhocalc.engine.network.species import inside
-from rhocalc.engine.readings import level
+from rhocalc.engine.readings import commonest_messages, most_changed_weights
 from rhocalc.report.text.tables import figure, table
 from rhocalc.simulate.ensemble.results import Results
 from rhocalc.simulate.run.event_loop import ABSORBED
@@ -20,6 +17,7 @@ lazy from rhocalc.simulate.ensemble.sweep import Sweep
 
 _BARS = "▁▂▃▄▅▆▇█"
 _WIDTH = 32
+_ROWS = 12
 _SWEPT_COLUMNS = 4
 
 
@@ -106,26 +104,24 @@ def _keys(results: Results) -> RenderableType:
 
 
 def _configuration(engine: Engine, whose: str) -> Iterator[RenderableType]:
-    parts = ((part, n * count) for one, count in engine.counts().items() for part, n in inside(one).items())
-    if pending := [(part, n) for part, n in parts if type(part) is Send]:
-        rows = ([brief(message), f"{n:,}"] for message, n in sorted(pending, key=lambda pair: -pair[1]))
-        yield table([f"pending{whose}", "count"], rows, len(pending))
-    weights = [(a, first) for a, first in engine.entries() if not engine.theory.tables[a[0]].is_trace]
-    if changed := [(a, first, last) for a, first in weights if (last := level(engine, a)) != first]:
-        largest = sorted(changed, key=lambda row: -abs(real(row[2]) - real(row[1])))
-        rows = ([indexed(a[0], a[1:]), figure(first), figure(last)] for a, first, last in largest)
-        yield table([f"changed weight{whose}", "start", "end"], rows, len(changed))
+    pending, count = commonest_messages(engine, _ROWS)
+    if pending:
+        rows = ([brief(message), f"{n:,}"] for message, n in pending)
+        yield table([f"pending{whose}", "count"], rows, count, _ROWS)
+    changed, count = most_changed_weights(engine, _ROWS)
+    if changed:
+        rows = ([indexed(a[0], a[1:]), figure(first), figure(last)] for a, first, last in changed)
+        yield table([f"changed weight{whose}", "start", "end"], rows, count, _ROWS)
 
 
 def _remaining_redexes(engine: Engine, whose: str) -> RenderableType:
-    families = [*engine.families(blocked=True), *engine.families(blocked=False)]
-    if not families:
+    censuses = [engine.census(blocked=True), engine.census(blocked=False)]
+    if not (total := sum(int(census.sizes.sum()) for census in censuses)):
         return Text(f"No redex remains{whose}.")
+    families = (engine.family(int(number)) for census in censuses for number in census.numbers)
     found = (engine.inspect(redex) for family in families for redex in family.redexes)
     rows = ([one.shape.text(60), one.shape.label, one.blocked] for one in found)
-    return table(
-        [f"remaining redex{whose}", "key", "held by"], rows, sum(len(one.redexes) for one in families)
-    )
+    return table([f"remaining redex{whose}", "key", "held by"], rows, total)
 
 
 def _ending(results: Results) -> str:
