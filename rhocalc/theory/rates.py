@@ -2,19 +2,22 @@
 
 from collections.abc import Iterator
 from functools import reduce
-from typing import NamedTuple
+from itertools import compress
+from operator import and_, or_
+from typing import NamedTuple, TypeGuard
 
 from rhocalc.calculus.expressions import If, Loop, Op, Ranges, Reading, readings_in
-from rhocalc.calculus.terms import STATE, TRUE, Term, Var, is_dynamic
+from rhocalc.calculus.terms import STATE, TRUE, Term, Var, free_in, is_dynamic
 from rhocalc.logic.formulae import Equal, Formula, Items
 from rhocalc.theory.keys import Key
+from rhocalc.theory.signs import Sign, sign_of
 
 
 def rate_of(key: Key) -> Term:
     return _modulus_squared(key.price) if key.is_amplitude else key.price
 
 
-def is_op(term: Term, *names: str) -> bool:
+def is_op(term: Term, *names: str) -> TypeGuard[Op]:
     return type(term) is Op and term.name in names
 
 
@@ -54,13 +57,27 @@ def is_monomial(term: Term) -> bool:
 
 
 def apart(rate: Term) -> tuple[Term, Term | None]:
-    """A rate as two factors. The second, if there is one, needs code but reads no index."""
-    own: list[Term] = []
-    common: list[Term] = []
-    for factor in _factors(rate):
-        is_common = not is_monomial(factor) and all(type(n) is not Var or n is STATE for n in factor.free)
-        (common if is_common else own).append(factor)
-    return _product(own), _product(common) if common else None
+    """A rate as two factors. The second, if there is one, needs code but reads no index.
+
+    The second is not worked out where the first is 0. So it may be undefined only if the first is never 0.
+    """
+    factors = [*_factors(rate)]
+    shared = [_reads_no_index(one) and not is_monomial(one) for one in factors]
+    if all(map(sign_of, compress(factors, shared))):
+        return _divided(factors, shared)
+    may_vanish = [sign_of(one) is not Sign.POSITIVE for one in factors]
+    if all(map(_reads_no_index, compress(factors, may_vanish))):
+        return _divided(factors, [*map(or_, shared, may_vanish)])
+    return _divided(factors, [*map(and_, shared, (bool(sign_of(one)) for one in factors))])
+
+
+def _reads_no_index(term: Term) -> bool:
+    return all(type(name) is not Var or name is STATE for name in free_in((term,)))
+
+
+def _divided(factors: list[Term], is_common: list[bool]) -> tuple[Term, Term | None]:
+    own = [factor for factor, common in zip(factors, is_common, strict=True) if not common]
+    return _product(own), _product([*compress(factors, is_common)]) if any(is_common) else None
 
 
 class Split(NamedTuple):
@@ -99,6 +116,13 @@ def split(rate: Term) -> Split:
             summand = body
             common += [Op("/", (1, Op("len", (binds,))))] * (part.name == "mean")
     return Split(_product(common), _product(factors), summand, over)
+
+
+def hides_nothing(parts: Split) -> bool:
+    """Whether a threshold's rate is surely defined where its common part, or the rest of it, is 0."""
+    rest = [part for part in (parts.factor, parts.summand) if part is not None]
+    common = min(map(sign_of, _factors(parts.common)))
+    return common is Sign.POSITIVE or (common is not Sign.UNKNOWN and all(map(sign_of, rest)))
 
 
 def _factors(term: Term) -> Iterator[Term]:

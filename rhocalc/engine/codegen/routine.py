@@ -12,6 +12,7 @@ from rhocalc.calculus.terms import Term, is_dynamic, takes_draws
 from rhocalc.calculus.values import REALS
 from rhocalc.engine.codegen.lowering import Block, Kernels, Writer, prepared
 from rhocalc.engine.codegen.numbers import Bounds, Points
+from rhocalc.engine.codegen.underflow import RatePoints, kept
 from rhocalc.engine.codegen.updates import write_statements
 from rhocalc.engine.kernels.machine import Machine
 from rhocalc.logic.index import ChannelIndex
@@ -19,7 +20,7 @@ from rhocalc.native.kernel import cached, machine_code
 from rhocalc.native.primitives import ROUTINE
 from rhocalc.theory.keys import Key, assignments
 from rhocalc.theory.lattice import inexact_tables, locals_of
-from rhocalc.theory.rates import Split, apart, is_definite, is_monomial, moves, rate_of, split
+from rhocalc.theory.rates import Split, apart, hides_nothing, is_definite, is_monomial, moves, rate_of, split
 from rhocalc.theory.theory import Theory
 
 PATIENCE = 0.25  # seconds in the interpreted routine, after which compiling it is likely to pay
@@ -116,10 +117,9 @@ class Routine:
         rate = self._rate(term)
         parts = Split(rate, UNIT, None, {})
         if any(index.collects for index in key.indices):
-            common, factor, summand, over = split(term)
-            parts = Split(
-                self._rate(common), self._rate(factor), None if summand is None else self._rate(summand), over
-            )
+            common, factor, summand, over = whole = split(term)
+            shared = self._rate(common) if moves(common) or hides_nothing(whole) else self._coded(common)
+            parts = Split(shared, self._rate(factor), None if summand is None else self._rate(summand), over)
         return Plan(position, rate, update, parts)
 
     def _rate(self, term: Term) -> Rate:
@@ -127,15 +127,21 @@ class Routine:
             return Rate(term, self._computed(term), moves=True)
         own, common = apart(term)
         if common is not None:
-            return self._rate(own)._replace(common=self._computed(common))
-        if is_monomial(term):
-            term = term if is_dynamic(term) else prepared(term)
-            return Rate(float(term) if type(term) in REALS and abs(term) < 1e300 else term, None)
-        return Rate(term, self._computed(term))
+            return self._whole(own)._replace(common=self._computed(common, RatePoints))
+        return self._whole(term)
 
-    def _computed(self, term: Term) -> Entry:
+    def _whole(self, term: Term) -> Rate:
+        if is_monomial(term):
+            term = kept(term) if is_dynamic(term) else prepared(kept(term))
+            return Rate(float(term) if type(term) in REALS and abs(term) < 1e300 else term, None)
+        return self._coded(term)
+
+    def _coded(self, term: Term) -> Rate:
+        return Rate(term, self._computed(term, RatePoints))
+
+    def _computed(self, term: Term, code: type[Points] = Points) -> Entry:
         writer = Writer(self._kernels)
-        source = writer.source(Points(writer, self.inexact, {}).number(term))
+        source = writer.source(code(writer, self.inexact, {}).number(term))
         return self._entry(writer.top, source, *([self._bounds(term)] if moves(term) else []))
 
     def _bounds(self, term: Term) -> str:

@@ -66,7 +66,7 @@ def _gather(m: Machine, at: int) -> int:
                 member = Member(operand, member).next
             skip = through(m, candidate.skip_steps, 1.0)
             summand = through(m, candidate.term_steps, 1.0 if take != 0 else 0.0)
-            take = through(m, candidate.weight_steps, take)
+            take = through(m, candidate.weight_steps, take) if summand == summand else math.nan
         scratch[row + TAKE], scratch[row + SKIP] = take, skip
         scratch[row + SUMMAND], scratch[row + POSITION] = summand, position
         row += GATHERED * int((take != 0) | (skip == 0))
@@ -163,6 +163,8 @@ def threshold_propensity(m: Machine, at: int, a: float) -> float:
     if gate == math.inf or (m.negative != 0 and _hides_negative_group(m, at, found)):
         return math.inf
     total = m.scratch[_multiply(m, at, found, 0) + size + (size + 1) * Header(m.operand, at).sums]
+    if total == 0:  # the common factor may still be undefined
+        return math.inf if math.isnan(through(m, Header(m.operand, at).factors, 1.0)) else 0.0
     return through(m, Header(m.operand, at).factors, a * total)
 
 

@@ -50,7 +50,7 @@ from rhocalc.engine.network.tables import Address, Tables, reached_fault
 from rhocalc.engine.network.watching import watch
 from rhocalc.errors import Place, RhoError
 from rhocalc.logic.formulae import Formula
-from rhocalc.theory.keys import Key, assignments
+from rhocalc.theory.keys import Key
 from rhocalc.theory.theory import Intervention, Table, Theory
 
 _FEW_ATS = 100
@@ -327,12 +327,6 @@ class Network(Tables):
     def parts(self) -> list[tuple[Term, int]]:
         """The messages and receipts, seen under `new`. Copies of a species share its private names here."""
         return [(part, n * count) for one, count in self.counts().items() for part, n in inside(one).items()]
-
-    def plastic_weights(self) -> list[Address]:
-        """The entries so far of each weight table that some update writes."""
-        writes = assignments(*(key.update for key in self.theory.keys_and_ats))
-        written = {step.target.subject for step in writes if step.target.kind == "weight"}
-        return [address for address in self.entries if address[0] in written]
 
     def changed_weights(self) -> dict[Address, tuple[Term, Term]]:
         """Each with its first value and its present one."""

@@ -1,15 +1,14 @@
 """Finds the cells that one reaction's rate and update refer to."""
 
-import math
-
 from attrs import Factory, define
 
 from rhocalc.calculus.expressions import If, Reading
 from rhocalc.calculus.processes import Send
-from rhocalc.calculus.terms import FALSE, READY, SAMPLE, TRUE, Env, Term, is_dynamic, substitute
+from rhocalc.calculus.terms import READY, SAMPLE, TRUE, Env, Term, is_dynamic, substitute
 from rhocalc.calculus.values import NeedsGroups, Subset, as_float, boolean, items
 from rhocalc.engine.codegen.lowering import Block, Operand, Write
 from rhocalc.engine.codegen.routine import Rate
+from rhocalc.engine.codegen.underflow import unless_lost
 from rhocalc.engine.kernels.machine import RATE, TIMES, UNUSED
 from rhocalc.engine.network.namespace_counts import namespace_count
 from rhocalc.engine.network.species import is_counted
@@ -65,9 +64,7 @@ class Binder:
 
     def _monomial(self, term: Term, env: Env, cells: list[int]) -> float:
         if not is_dynamic(term):
-            exact = substitute(term, env)
-            constant = float(exact is TRUE) if exact is TRUE or exact is FALSE else as_float(exact, "a rate")
-            return _unless_lost(constant, exact is not FALSE and exact != 0)
+            return as_float(substitute(term, env), "a rate")
         if type(term) is Reading:
             cells.append(self._cell(term, env))
             return 1.0
@@ -79,12 +76,12 @@ class Binder:
             product = 1.0
             for inner in term.args[0].ranges.each(env):
                 factor = self._monomial(term.args[0].body, inner, cells)
-                product = _unless_lost(product * factor, bool(product and factor))
+                product = unless_lost(product * factor, product, factor)
             return product
         left, right = self._monomial(term.args[0], env, cells), self._monomial(term.args[1], env, cells)
         if term.name == "/" and not right:
             raise RhoError("model", "division by zero", term.place)
-        return _unless_lost(left * right if term.name == "*" else left / right, bool(left and right))
+        return unless_lost(left * right if term.name == "*" else left / right, left, right)
 
     def _cell(self, reading: Reading, env: Env) -> int:
         args = [substitute(arg, env) for arg in reading.args]
@@ -191,11 +188,6 @@ class Binder:
             self.net.loops[known] = self._passes(block, passes, positions)
         bound: Bound = self.net.loops[known]
         return bound
-
-
-def _unless_lost(constant: float, is_nonzero: bool) -> float:
-    """A constant that has underflowed becomes the smallest float, so that its redex stays enabled."""
-    return math.copysign(math.ulp(0.0), constant) if is_nonzero and not constant else constant
 
 
 def _attempt(constant: Term, env: Env) -> Term:

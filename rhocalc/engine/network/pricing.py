@@ -9,6 +9,7 @@ from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import READY, Budget, Env, Term, substitute
 from rhocalc.calculus.values import whole
 from rhocalc.engine.codegen.routine import Rate
+from rhocalc.engine.codegen.underflow import unless_lost
 from rhocalc.engine.kernels.machine import ASK, AT_LEAST, FIRST_KEY, ONE, TIMES, UNRESOLVED, UNUSED
 from rhocalc.engine.network.operands import Binder
 from rhocalc.engine.network.pooling import enrol, own_reads, pool_steps
@@ -125,7 +126,7 @@ def install(net: Tables, index: int, reaction: Reaction, is_new: bool = False) -
         except RhoError as error:
             net.faults[index] = error.at(reaction.key.place).during_run(f"the rate of {label(reaction)}")
         else:
-            coefficient = reaction.share * constant * geometry
+            coefficient = unless_lost(reaction.share * constant * geometry, constant, geometry)
             steps = multiplicity(net, reaction) + steps + gates
             reads += reaction.species
             if is_new and coefficient:

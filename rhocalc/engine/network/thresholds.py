@@ -13,6 +13,7 @@ from rhocalc.calculus.receipts import Arm, Bind
 from rhocalc.calculus.terms import Env, Term
 from rhocalc.calculus.values import NeedsGroups, Subset, ascending
 from rhocalc.engine.codegen.routine import UNIT, Rate
+from rhocalc.engine.codegen.underflow import unless_lost
 from rhocalc.engine.kernels import threshold_groups
 from rhocalc.engine.kernels.machine import AT_LEAST, AT_MOST, ONE, TIMES, UNUSED
 from rhocalc.engine.network.pooling import enrol, own_reads, pool_steps
@@ -171,7 +172,8 @@ def install_threshold(net: Tables, index: int) -> None:
     def steps(rate: Rate | None, row: Env, scale: float = 1.0) -> list[Step]:
         constant, factors, cells = bind.rate(rate or UNIT, env | {k: row[j] for k, j in over.items()})
         reads.extend(cells)
-        return [(TIMES, net.constant(constant * scale), 0), *factors] if constant * scale != 1 else factors
+        constant = unless_lost(constant * scale, constant, scale)
+        return [(TIMES, net.constant(constant), 0), *factors] if constant != 1 else factors
 
     rows = []
     for channel, row in threshold.candidates:
@@ -192,7 +194,8 @@ def install_threshold(net: Tables, index: int) -> None:
         m.operand[threshold.record : threshold.record + len(header) + len(rows)] = array("i", header + rows)
     else:
         net.thresholds[index] = threshold = threshold._replace(record=net.operands(header + rows))
-    write_factors(net, index, reaction.share * constant * own_geometry, [], {*own_reads(net, index, reads)})
+    coefficient = unless_lost(reaction.share * constant * own_geometry, constant, own_geometry)
+    write_factors(net, index, coefficient, [], {*own_reads(net, index, reads)})
     m.factor[4 * index + 3] = -threshold.record
     m.scratch.extend(
         [0] * ((count + 1) * (threshold_groups.GATHERED + 2 * threshold.size + 2) - len(m.scratch))

@@ -5,6 +5,7 @@ import math
 from rhocalc.engine.kernels.firing import ready, rewrite
 from rhocalc.engine.kernels.machine import FIRED, NOT_FINITE, TOO_MANY, Effect, Machine
 from rhocalc.engine.kernels.propensity import propensity
+from rhocalc.engine.kernels.underflow import SMALLEST, has_no_zero_factor
 from rhocalc.exact.statespace.numbering import FULL, number, prefetch_row, tag_of
 from rhocalc.exact.statespace.packing import (
     MOST_FIELDS,
@@ -141,6 +142,8 @@ def _enable_on(e: Expansion, cell: int, end: int) -> int:
         if e.version[reaction] != 0:
             _recall(e, reaction)
         rate = propensity(e.machine, reaction)
+        if rate == 0 and has_no_zero_factor(e.machine, reaction):
+            rate = SMALLEST
         e.reactions[end], e.rates[end] = reaction, rate
         end += int(rate > 0)
         e.effort -= 1
