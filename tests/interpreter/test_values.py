@@ -231,6 +231,21 @@ def test_random_expressions_and_patterns(bench):
         bench.check(term, [(random.choice(pool), random.choice(pool)) for pool in pools], variables)
 
 
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        *("{1: p, ...q}", "{1: p, 2: Int, 3: q}", "{p: q}", "{p: _, 1: q, ..._}", "{=y: p, 1: q, ..._}"),
+        *("Set(p, ...q)", "Set(p, q, _)", "Set(3, p, ...q)", "Set(String /\\ p, ...q)", "{p: [q], ..._}"),
+        *("[Set(p, ...q), _]", "[{_!(p) | _!(q)}, _]", "[{_!(p) | _!(q)}, 1]", "[{1: p, ...q}, ~1]"),
+    ],
+)
+def test_patterns_over_maps_sets_and_parts(bench, pattern):
+    term, variables = parsed(f"match x {{ {pattern} => {{ [p, q] }} }}")
+    subjects = [*KEYED, *read("1, a!(1) | a!(2), a!(1) | a!(1)")]
+    subjects += product(subjects, [1, 2])
+    bench.check(term, product(subjects, [1, 2]), variables)
+
+
 def test_a_new_that_is_a_number(bench):
     term, variables = parsed("[new n in { x }] == [y]")
     bench.check(term, [(0, 0), (0, 1), (1, 1)], variables)
@@ -292,6 +307,7 @@ def test_common_operations_need_no_python(bench):
         ("[x.length(), x.slice(1, y), x.take(y), x.nth(y), x matches [_, ..._]]", (1, 2, 3), 2),
         ("[x.keys() + 5 - 1, x ++ {y: y}, x -- Set(y), x.size(), x.get(y), x.contains(y)]", KEYED[3], 2),
         ("[x.toSet().toList(), [(i, y) for i in x].toMap().toList()]", (*SMALL, *FLOATS, *SMALL), 2),
+        ("match x { {2: p, k: v, ...q} => { [p, k, v, q] } }", KEYED[3], 0),
         ("x.toSet().toList()", tuple([str(n * 37 % 101) for n in range(200)]), 0),
     ]:
         term, variables = parsed(text)

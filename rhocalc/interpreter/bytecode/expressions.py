@@ -92,7 +92,7 @@ class ExpressionCompiler(Assembler):
                 return self.build(heap.TUPLE, self.values(term.items, slots))
             case Map() | Set():
                 name = "map" if type(term) is Map else "set"
-                return self._applied(name, self.values(term.fields(), slots), None)
+                return self.applied(name, self.values(term.fields(), slots))
             case Bundle():
                 return self.result(
                     op.RESTRICT, self.value(term.body, slots), term.may_send + 2 * term.may_receive
@@ -222,9 +222,10 @@ class ExpressionCompiler(Assembler):
             return self.value(suspended(term, {READY: Budget()}), slots)
         if name == "clamp":
             return self.value(Op("min", (Op("max", term.args[:2], place), term.args[2]), place), slots)
-        return self._applied(name, self.values(term.args, slots), place)
+        return self.applied(name, self.values(term.args, slots), place)
 
-    def _applied(self, name: str, args: list[Slot], place: Place | None) -> Slot:
+    def applied(self, name: str, args: list[Slot], place: Place | None = None) -> Slot:
+        """Emit a row of the operator table, on operands that are already in slots."""
         fallback = Fallback(partial(_apply, name, place), args)
         if name == "list":
             return self.build(heap.LIST, args)
@@ -236,10 +237,10 @@ class ExpressionCompiler(Assembler):
             negated = self.result(op.SUBTRACT, self.constant(0), args[0], _starting_with("negate", fallback))
             if name == "abs":
                 return self.result(op.GREATER, args[0], negated, fallback)
-            return self._applied("negate", [self._applied("floor", [negated], place)], place)
+            return self.applied("negate", [self.applied("floor", [negated], place)], place)
         if name == "mean":
             total = self.result(op.SUM, args[0], fallback=_starting_with("sum", fallback))
-            return self.result(op.DIVIDE, total, self._applied("len", args, place), fallback)
+            return self.result(op.DIVIDE, total, self.applied("len", args, place), fallback)
         if name == "range":
             bounds = [self.constant(0)] * (len(args) == 1) + [*args, self.constant(1)]
             return self.result(op.RANGE, self.build(heap.TUPLE, bounds[:3]), fallback=fallback)

@@ -12,6 +12,7 @@ from rhocalc.interpreter.bytecode import instructions as op
 from rhocalc.interpreter.bytecode.assembler import Fallback, Label, Slot, Slots
 from rhocalc.interpreter.bytecode.expressions import ExpressionCompiler, substituted, variables_of
 from rhocalc.interpreter.values import heap
+from rhocalc.logic.entries import Entries
 from rhocalc.logic.formulae import ANYTHING, And, Anything, Capture, Equal, Formula, Items, Not, OfType, Or
 from rhocalc.logic.index import ground_parts
 from rhocalc.logic.spatial import Out
@@ -108,6 +109,8 @@ class PatternCompiler(ExpressionCompiler):
                 self._test_type(formula, subject, failed)
             case Items():
                 return self._match_items(formula, subject, slots, failed)
+            case Entries():
+                return self._match_entries(formula, subject, slots, failed)
             case Out():
                 self.test_kind(subject, _MESSAGES[formula.persistent], failed)
                 if formula.values is not None:
@@ -183,6 +186,29 @@ class PatternCompiler(ExpressionCompiler):
             return slots
         return self.match(formula.rest, self.result(op.REST, subject, size), slots, failed)
 
+    def _match_entries(self, formula: Entries, rest: Slot, slots: Slots, failed: Label) -> Slots:
+        """Take the entries out one by one: those whose keys are values, and then the least of the others."""
+        self.test_kind(rest, [heap.SET if formula.values is None else heap.MAP], failed)
+        for key, value in sorted(_entries(formula), key=lambda entry: type(entry[0]) is not Equal):
+            if type(key) is Equal:
+                taken = self.value(key.value, slots)
+                self.jump(op.UNLESS, failed, self.applied(".contains", [rest, taken]))
+            else:
+                self.jump(op.UNLESS, failed, self.applied("<", [self.constant(0), self._size(rest)]))
+                keys = rest if formula.values is None else self.applied(".keys", [rest])
+                taken = self.result(op.PART, self.applied(".toList", [keys]), 0)
+                slots = self.match(key, taken, slots, failed)
+            if value is not ANYTHING:
+                slots = self.match(value, self.applied(".get", [rest, taken]), slots, failed)
+            rest = self.applied(".delete", [rest, taken])
+        if formula.rest is not None:
+            return self.match(formula.rest, rest, slots, failed)
+        self.jump(op.UNLESS_EQUAL, failed, self._size(rest), self.constant(0))
+        return slots
+
+    def _size(self, collection: Slot) -> Slot:
+        return self.applied(".size", [collection])
+
     def _match_in_python(
         self, formula: Formula, subject: Slot, slots: Slots, failed: Label, only_way: Place | None
     ) -> Slots:
@@ -195,12 +221,33 @@ class PatternCompiler(ExpressionCompiler):
 
 
 def is_plain(formula: Formula, slots: Slots) -> bool:
-    """Whether its outermost form can match in one way at most, with no search."""
-    if type(formula) is Or or type(formula) is Not:
-        return all(variable in slots for variable in captures(formula))
-    if type(formula) in (Items, And, Out):  # a negation may wait for a variable that is bound after it
-        return all(is_plain(part, slots) for part in formula.walk() if type(part) in (Or, Not))
+    """Whether its outermost form needs no search, and it can bind its variables in one way at most."""
+    if type(formula) is Or or type(formula) is Not:  # a negation may wait for a variable that is bound later
+        return _binds_nothing(formula, slots)
+    if type(formula) is Entries and not _takes_any_entries(formula, slots):
+        return False
+    if type(formula) in (Items, And, Out, Entries):
+        return all(is_plain(part, slots) or _binds_nothing(part, slots) for part in formula.children())
     return type(formula) in (Anything, Capture, Equal, OfType)
+
+
+def _binds_nothing(formula: Formula, slots: Slots) -> bool:
+    return all(variable in slots for variable in captures(formula))
+
+
+def _entries(formula: Entries) -> list[tuple[Formula, Formula]]:
+    return list(zip(formula.keys, formula.values or [ANYTHING] * len(formula.keys), strict=True))
+
+
+def _takes_any_entries(formula: Entries, slots: Slots) -> bool:
+    """Whether the keys that are not values are sure to suit the first entries that they are tried on."""
+    parts = [part for entry in _entries(formula) if type(entry[0]) is not Equal for part in entry]
+    if not parts:
+        return True
+    bound = [part.variable for part in formula.walk() if type(part) is Capture]
+    is_fresh = len(set(bound)) == len(bound) and slots.keys().isdisjoint(bound)
+    parts.append(formula.rest or ANYTHING)
+    return formula.takes_first and is_fresh and all(type(part) in (Anything, Capture) for part in parts)
 
 
 def _ways(
