@@ -1,6 +1,6 @@
 """Exact analysis beside Storm's sparse engine, on each model and its twin in the PRISM language.
 
-    python benchmarks/exact.py [ring] [tandem] [plastic] [lumping] [scale] [--quick]
+    python benchmarks/exact.py [ring] [tandem] [plastic] [counters] [grid] [lumping] [scale] [--quick]
 
 Each side runs in a process of its own, so that its peak memory is its own. Times start from the source text
 and leave out imports and compilation. Storm keeps its default precision, 1e-6, as we do. Lumping is timed
@@ -95,6 +95,47 @@ def plastic(n=7, spikes=5):
     return Twins(text, prism(variables, moves, "w0>2"), "w[0] > 1", 2)
 
 
+def counters(c=100, n=3):
+    """Each of n counters is the payload of one message: c^n states, but only c * n distinct messages."""
+    moves = [(f"x{i}<{c - 1}", 1 + i, f"(x{i}'=x{i}+1)") for i in range(n)]
+    moves += [(f"x{i}>0", 2.5, f"(x{i}'=x{i}-1)") for i in range(n)]
+    text = f"""
+        channel cell, up, down;
+        key rise[i] = comm(@[*cell, i] & up) {{ rate 1 + i; }}
+        key fall[i] = comm(@[*cell, i] & down) {{ rate 2.5; }}
+        default {{ rate 0; }}
+        up!!() | down!!() | par (i in range({n})) {{
+          @[*cell, i]!(0)
+          | for (@x <= @[*cell, i] & _ <= up) {{ @[*cell, i]!(min(x + 1, {c - 1})) }}
+          | for (@x <= @[*cell, i] & _ <= down) {{ @[*cell, i]!(max(x - 1, 0)) }}
+        }}
+    """
+    variables = [f"x{i} : [0..{c - 1}];" for i in range(n)]
+    moves += [(f"x{i}={c - 1}", 1 + i, "true") for i in range(n)] + [
+        (f"x{i}=0", 2.5, "true") for i in range(n)
+    ]
+    return Twins(text, prism(variables, moves, "x0=0"), "holds(@[*cell, 0]!(0) | _)", 1)
+
+
+def grid(c=316):
+    """Two counters in the payload of one message, so each of the c^2 states has a message of its own."""
+    steps = [(1, f"min(x + 1, {c - 1})", "y"), (2, "max(x - 1, 0)", "y")]
+    steps += [(3, "x", f"min(y + 1, {c - 1})"), (4, "x", "max(y - 1, 0)")]
+    receipts = [
+        f"@[*go, {k}]!!() | for (@x, @y <= cell & _ <= @[*go, {k}]) {{ cell!({x}, {y}) }}"
+        for k, x, y in steps
+    ]
+    text = f"""
+        channel cell, go;
+        key step[k] = comm(cell & @[*go, k]) {{ rate k; }}
+        default {{ rate 0; }}
+        cell!(0, 0) | {" | ".join(receipts)}
+    """
+    moves = [("true", k, f"(x'={x}) & (y'={y})") for k, x, y in steps]
+    variables = [f"{name} : [0..{c - 1}];" for name in "xy"]
+    return Twins(text, prism(variables, moves, "x=0 & y=0"), "holds(cell!(0, 0) | _)", 1)
+
+
 def switches(n=20):
     """Switches of four speeds that are only counted. Twenty have 2^20 states, and lump to 6^4."""
     moves = [(f"x{i}=0", 1 + i % 4, f"(x{i}'=1)") for i in range(n)]
@@ -162,7 +203,14 @@ def storm(twins):
 
 
 # Each with a size to warm up on.
-SHAPES = {"ring": (ring, 8), "tandem": (tandem, 40), "plastic": (plastic, 5), "lumping": (switches, 12)}
+SHAPES = {
+    "ring": (ring, 8),
+    "tandem": (tandem, 40),
+    "plastic": (plastic, 5),
+    "counters": (counters, 20),
+    "grid": (grid, 20),
+    "lumping": (switches, 12),
+}
 
 
 def measure(side, name, *size):

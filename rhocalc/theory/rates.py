@@ -10,7 +10,7 @@ from rhocalc.calculus.expressions import If, Loop, Op, Ranges, Reading, readings
 from rhocalc.calculus.terms import STATE, TRUE, Term, Var, free_in, is_dynamic
 from rhocalc.logic.formulae import Equal, Formula, Items
 from rhocalc.theory.keys import Key
-from rhocalc.theory.signs import Sign, sign_of
+from rhocalc.theory.signs import Sign, Signs
 
 
 def rate_of(key: Key) -> Term:
@@ -56,7 +56,7 @@ def is_monomial(term: Term) -> bool:
     return is_op(term, "*") and all(map(is_monomial, term.args))
 
 
-def apart(rate: Term) -> tuple[Term, Term | None]:
+def apart(rate: Term, sign_of: Signs) -> tuple[Term, Term | None]:
     """A rate as two factors. The second, if there is one, needs code but reads no index.
 
     The second is not worked out where the first is 0. So it may be undefined only if the first is never 0.
@@ -118,7 +118,7 @@ def split(rate: Term) -> Split:
     return Split(_product(common), _product(factors), summand, over)
 
 
-def hides_nothing(parts: Split) -> bool:
+def hides_nothing(parts: Split, sign_of: Signs) -> bool:
     """Whether a threshold's rate is surely defined where its common part, or the rest of it, is 0."""
     rest = [part for part in (parts.factor, parts.summand) if part is not None]
     common = min(map(sign_of, _factors(parts.common)))

@@ -5,6 +5,7 @@ import pytest
 import rhocalc
 from rhocalc import RhoError
 from rhocalc.theory.rates import apart
+from rhocalc.theory.signs import Signs
 
 
 def leaking(rate, term="@[*s, 0]!()"):
@@ -56,10 +57,21 @@ def test_nor_does_it_in_a_threshold(rate):
 
 
 @pytest.mark.parametrize(
-    "rate", ["w[i] / (1 + count(a))", "w[i] * exp(-big)", "zero / count(a)", "i * sqrt(count(a))"]
+    "rate",
+    ["w[i] / (1 + count(a))", "w[i] * exp(-big)", "w[i] / big", "zero / count(a)", "i * sqrt(count(a))"],
 )
 def test_a_factor_is_still_shared_where_that_hides_nothing(rate):
-    assert apart(leaking(rate).program.theory.all_keys[0].price)[1] is not None
+    theory = leaking(rate).program.theory
+    assert apart(theory.all_keys[0].price, Signs(theory))[1] is not None
+
+
+def test_a_weight_that_an_update_can_zero_is_not_taken_for_positive():
+    model = rhocalc.parse(
+        "channel a, s; weight u = 1; weight w[i] = 1; key k[i] = leak(@[*s, i]) { rate w[i] / count(a); }"
+        "default { rate 0; } at 1 { u := 0; } at 2 { w[0] := u; add @[*s, 0]!(); } Nil"
+    )
+    with pytest.raises(RhoError, match="undefined"):
+        model.run(3)
 
 
 LOST = [

@@ -32,6 +32,35 @@ def refusal(text, most=None):
     return caught.value
 
 
+GRID = """
+    channel cell, go; weight w = 0;
+    key step[k] = comm(cell & @[*go, k]) {{ rate k; w := {written}; }}
+    default {{ rate 0; }}
+    cell!(0, 0) | @[*go, 1]!!() | @[*go, 2]!!()
+    | for (@x, @y <= cell & _ <= @[*go, 1]) {{ cell!(min(x + 1, 11), y) }}
+    | for (@x, @y <= cell & _ <= @[*go, 2]) {{ cell!(x, {y}) }}
+"""
+
+
+@pytest.mark.parametrize(
+    ("written", "y"),
+    [("0", "min(y + 1, 11)"), ("k", "(y + w + 1) % 12"), ("k - 1", "(y + 2 - w) % 12")],
+)
+def test_resolving_ahead_leaves_the_chain_as_it_was(monkeypatch, written, y):
+    text = GRID.format(written=written, y=y)
+    singly = explore(text).generator
+    monkeypatch.setattr(search, "_MANY_REACTIONS", 0)
+    monkeypatch.setattr(search, "_WORTH_SURVEYING", 0)
+    ahead = explore(text).generator
+    assert ahead.shape == singly.shape and ahead.nnz == singly.nnz
+    assert sorted(ahead.sum(axis=0)) == sorted(singly.sum(axis=0))
+
+
+def test_resolving_ahead_reports_the_error_of_a_body(monkeypatch):
+    monkeypatch.setattr(search, "_MANY_REACTIONS", 0)
+    assert "division by zero" in refusal(GRID.format(written=0, y="y + (9 - y) / (9 - y)")).message
+
+
 def test_the_ring_has_storms_size_and_conserves_its_spikes():
     chain = rhocalc.load(RING, n=8).explore()
     assert (chain.states, chain.transitions) == (38_165, 205_088)

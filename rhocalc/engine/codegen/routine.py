@@ -21,6 +21,7 @@ from rhocalc.native.primitives import ROUTINE
 from rhocalc.theory.keys import Key, assignments
 from rhocalc.theory.lattice import inexact_tables, locals_of
 from rhocalc.theory.rates import Split, apart, hides_nothing, is_definite, is_monomial, moves, rate_of, split
+from rhocalc.theory.signs import Signs
 from rhocalc.theory.theory import Theory
 
 PATIENCE = 0.25  # seconds in the interpreted routine, after which compiling it is likely to pay
@@ -60,6 +61,7 @@ class Routine:
         self.theory = theory
         self.positions = {key.name: position for position, key in enumerate(theory.all_keys)}
         self.inexact = inexact_tables(theory)
+        self._signs = Signs(theory)
         self._kernels: Kernels = {}
         self._entries: dict[tuple[str, ...], int] = {}  # by the source of each, and then that of its bounds
         self.plans = {key: self._plan(key, position) for position, key in enumerate(blocks)}
@@ -118,14 +120,15 @@ class Routine:
         parts = Split(rate, UNIT, None, {})
         if any(index.collects for index in key.indices):
             common, factor, summand, over = whole = split(term)
-            shared = self._rate(common) if moves(common) or hides_nothing(whole) else self._coded(common)
+            is_plain = moves(common) or hides_nothing(whole, self._signs)
+            shared = self._rate(common) if is_plain else self._coded(common)
             parts = Split(shared, self._rate(factor), None if summand is None else self._rate(summand), over)
         return Plan(position, rate, update, parts)
 
     def _rate(self, term: Term) -> Rate:
         if moves(term):
             return Rate(term, self._computed(term), moves=True)
-        own, common = apart(term)
+        own, common = apart(term, self._signs)
         if common is not None:
             return self._whole(own)._replace(common=self._computed(common, RatePoints))
         return self._whole(term)

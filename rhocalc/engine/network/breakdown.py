@@ -25,14 +25,6 @@ class Factors(NamedTuple):
     within_capacity: bool
     propensity: float
 
-    @property
-    def held_by(self) -> str:
-        """What keeps a redex from firing, or nothing."""
-        if self.propensity:
-            return ""
-        reasons = (("funding", not self.funded), ("geometry", not self.geometry), ("rate", not self.rate))
-        return next((name for name, holds in reasons if holds), "capacity")
-
 
 def factors(net: Tables, index: int) -> Factors:
     """The network must be settled."""

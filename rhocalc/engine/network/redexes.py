@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 from math import factorial
+from typing import Any
 
 from rhocalc import limits
 from rhocalc.calculus.processes import Send
@@ -71,6 +72,9 @@ def fillings(net: Tables, host: int, receipt: Receipt, binds: tuple[Bind, ...], 
         if bind.channel not in net.offers and not (host in net.tied and is_private(bind.channel)):
             return []
 
+    if (only_way := _without_choice(net, host, binds, newest)) is not None:
+        return only_way
+
     def extend(filling: Filling, used: tuple[tuple[int, Send], ...]) -> Iterator[Filling]:
         slots, messages, share = filling
         if len(messages) == len(binds):
@@ -97,6 +101,18 @@ def fillings(net: Tables, host: int, receipt: Receipt, binds: tuple[Bind, ...], 
         )
         raise RhoError("limit", message, receipt.place)
     return found if len({bind.channel for bind in binds}) == len(binds) else _as_sets(found, binds)
+
+
+def _without_choice(net: Tables, host: int, binds: tuple[Bind, ...], newest: int) -> list[Filling] | None:
+    """The fillings of a join by a new message, if each of its other channels has one species. Else None."""
+    if net.tied or host == newest or len({bind.channel for bind in binds}) < len(binds):
+        return None
+    channel = net.meaning[newest].channel
+    cells: list[Any] = [newest if bind.channel == channel else net.offers[bind.channel] for bind in binds]
+    if tuple in map(type, cells):
+        return None
+    messages = tuple([net.meaning[cell] for cell in cells])
+    return [] if None in map(bindings, binds, messages) else [((host, *cells), messages, 1)]
 
 
 def _as_sets(ways: list[Filling], binds: tuple[Bind, ...]) -> list[Filling]:

@@ -3,7 +3,7 @@
 import math
 
 from rhocalc.engine.kernels.firing import ready, rewrite
-from rhocalc.engine.kernels.machine import FIRED, NOT_FINITE, TOO_MANY, Effect, Machine
+from rhocalc.engine.kernels.machine import FIRED, NOT_FINITE, TOO_MANY, UNRESOLVED, Effect, Machine
 from rhocalc.engine.kernels.propensity import propensity
 from rhocalc.engine.kernels.underflow import SMALLEST, has_no_zero_factor
 from rhocalc.exact.statespace.numbering import FULL, number, prefetch_row, tag_of
@@ -26,6 +26,7 @@ from rhocalc.native.struct import Bytes, Floats, Ints, Longs, Record, Struct, st
 PAUSED, ATTEND, BAD_UPDATE, OVERFLOW, WIDEN, STATES_FULL, NODES_FULL, LEVELS_FULL = range(8)
 STAMPS = 1024
 GROUP = 32
+SURVEYED = 1024  # the most reactions that one survey lists
 _RECALLED = 256
 
 
@@ -72,6 +73,9 @@ class Expansion(Struct):
     version: Ints  # by reaction, its latest in `versions`, or 0
     versions: Ints
 
+    surveyed: int  # the first state that `survey` has not looked at
+    unresolved: Ints  # the reactions that it found, perhaps with repeats
+
     # The successors that wait to be numbered.
     saved: Floats
     stack: Longs  # (cell, code) of the tail that is being rebuilt
@@ -116,6 +120,24 @@ def expand(e: Expansion) -> int:
         if status != PAUSED:
             break
     return status
+
+
+@kernel
+def survey(e: Expansion) -> int:
+    """List the reactions that lack products and will fire in states still to expand. Give their number."""
+    m, found, state = e.machine, 0, max(e.surveyed, e.state)
+    while state < min(e.packing.states.size, e.end) and found < SURVEYED and e.effort > 0:
+        load(e.packing, m.value, state)
+        end = _enable(e, e.edges)
+        if e.instants != 0:
+            end = _prefer_instants(e, e.rows, e.edges, end)
+        for at in range(e.edges, end):
+            if found < SURVEYED and Effect(m.effect, 4 * e.reactions[at]).steps == UNRESOLVED:
+                e.unresolved[found] = e.reactions[at]
+                found += 1
+        state += 1
+    e.surveyed = state
+    return found
 
 
 @inline
@@ -305,3 +327,4 @@ def _add_edge(e: Expansion, start: int, end: int, target: int, rate: float) -> i
 
 
 EXPAND = Native(expand, "the explorer")
+SURVEY = Native(survey, "the explorer of many distinct messages")

@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from rhocalc import limits
 from rhocalc.engine.kernels.firing import ready
 from rhocalc.engine.kernels.machine import ASSUME, NEEDS_PRODUCTS, ONE, UNRESOLVED, Effect
 from rhocalc.engine.kernels.traces import Trace
-from rhocalc.engine.network.effects import update_of
+from rhocalc.engine.network.effects import resolve, update_of
+from rhocalc.engine.network.growth import grow
 from rhocalc.engine.network.network import Network
 from rhocalc.engine.network.pricing import label
 from rhocalc.engine.network.tables import reached_fault
@@ -19,7 +21,7 @@ from rhocalc.errors import RhoError
 from rhocalc.exact.chain import Mask, Vector
 from rhocalc.exact.statespace import expansion
 from rhocalc.exact.statespace.configurations import Configurations
-from rhocalc.exact.statespace.expansion import EXPAND, GROUP, STAMPS, Expansion
+from rhocalc.exact.statespace.expansion import EXPAND, GROUP, STAMPS, SURVEY, SURVEYED, Expansion
 from rhocalc.exact.statespace.numbering import MOST_ROWS, enlarge
 from rhocalc.exact.statespace.overflow import too_large
 from rhocalc.exact.statespace.packing import enlarge_levels, packing, widen
@@ -31,6 +33,7 @@ _ROWS, _EDGES = 1 << 15, 1 << 16  # of a batch, which should stay in the cache
 _EFFORT = 5_000_000
 _INTERPRETED_EFFORT = 100_000
 _REQUESTS = 500  # that the kernel may make of Python in one batch
+_WORTH_SURVEYING, _MANY_REACTIONS = 4, 2000  # waiting states, and reactions; a small search never surveys
 
 
 class Edges(NamedTuple):
@@ -88,6 +91,7 @@ class Search:
         self.work.ends, self.work.loops = np.zeros(_ROWS, np.int64), np.zeros(_ROWS, np.uint8)
         self.work.vanishing = np.zeros(_ROWS, np.uint8)
         self.work.stamp, self.work.versions = array("i", [0] * STAMPS), array("i", [0])
+        self.work.unresolved = array("i", [0] * SURVEYED)
         self._catch_up()
 
     def batches(self, merges: bool, first: int = 0, end: int = MOST_ROWS) -> Iterator[Batch]:
@@ -167,11 +171,34 @@ class Search:
                 raise RhoError(error.kind, message, error.place) from None
         frozen = len(net.frozen)
         net.resolve(index)
+        self._enter([index], frozen)
+        waiting = self.packing.states.size - max(self.work.surveyed, self.work.state)
+        if waiting >= _WORTH_SURVEYING and len(net.reactions) >= _MANY_REACTIONS:
+            self._resolve_ahead()
+
+    def _resolve_ahead(self) -> None:
+        """Resolve together what the waiting states need, which saves leaving the kernel for each reaction."""
+        net, frozen, resolved = self.net, len(self.net.frozen), []
+        for index in dict.fromkeys(self.work.unresolved[: SURVEY(self.work)]):
+            if index not in net.faults:
+                with suppress(RhoError, RecursionError):  # it is raised again when its state is expanded
+                    resolve(net, index)
+                    resolved.append(index)
+        try:
+            grow(net)
+        except RecursionError:
+            raise limits.too_deep() from None
+        self._enter(resolved, frozen)
+
+    def _enter(self, resolved: list[int], frozen: int) -> None:
+        """Take in the effects of these reactions. `frozen` species were frozen before they were resolved."""
+        net = self.net
         self._catch_up()
-        self._note_effect(index)
         if len(net.frozen) < frozen:
-            self._forget_versions(index)
-        self._keep_version(index)
+            self._forget_versions(set(resolved))
+        for index in resolved:
+            self._note_effect(index)
+            self._keep_version(index)
         if len(net.species) > MAX_SPECIES:
             self.is_full = True
             raise too_large(self.configurations, f"{MAX_SPECIES:,} distinct messages and receipts")
@@ -185,11 +212,11 @@ class Search:
             )
             e.version[index] = latest
 
-    def _forget_versions(self, resolved: int) -> None:
+    def _forget_versions(self, resolved: set[int]) -> None:
         """A thawed species is a new factor of some reactions, which their versions lack."""
         e = self.work
         for index, latest in enumerate(e.version):
-            if latest and index != resolved:
+            if latest and index not in resolved:
                 self._effect(index).steps = UNRESOLVED
             e.version[index] = 0
 
@@ -197,7 +224,7 @@ class Search:
         """Enter the network's new cells and reactions."""
         net, e, p = self.net, self.work, self.packing
         cells = range(len(p.first), len(net.meaning))
-        levels = self.counters.union(*map(self._table_cells, cells))
+        levels = self.counters.union(*map(self._table_cells, cells)) if net.entries else self.counters
         for cell in cells:
             p.first.append(net.machine.value[cell])
             p.is_weight.append(cell in levels)
