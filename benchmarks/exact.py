@@ -111,9 +111,6 @@ def counters(c=100, n=3):
         }}
     """
     variables = [f"x{i} : [0..{c - 1}];" for i in range(n)]
-    moves += [(f"x{i}={c - 1}", 1 + i, "true") for i in range(n)] + [
-        (f"x{i}=0", 2.5, "true") for i in range(n)
-    ]
     return Twins(text, prism(variables, moves, "x0=0"), "holds(@[*cell, 0]!(0) | _)", 1)
 
 
@@ -131,7 +128,7 @@ def grid(c=316):
         default {{ rate 0; }}
         cell!(0, 0) | {" | ".join(receipts)}
     """
-    moves = [("true", k, f"(x'={x}) & (y'={y})") for k, x, y in steps]
+    moves = [(f"{x}!=x | {y}!=y", k, f"(x'={x}) & (y'={y})") for k, x, y in steps]
     variables = [f"{name} : [0..{c - 1}];" for name in "xy"]
     return Twins(text, prism(variables, moves, "x=0 & y=0"), "holds(cell!(0, 0) | _)", 1)
 

@@ -131,7 +131,7 @@ def _true_sign(term: Op, args: tuple[Term, ...]) -> Term | None:
         is_listed = type(args[0]) is Op and args[0].name == "list"
         return Op("prod", (Op("list", tuple(map(_sign, args[0].args))),)) if is_listed else None
     scales = args[1:] if term.name == "/" else args
-    is_scaling = any(isinstance(scale, int | Fraction) and 1e-9 < abs(scale) < 1e9 for scale in scales)
+    is_scaling = any(type(scale) in (int, Fraction) and 1e-9 < abs(scale) < 1e9 for scale in scales)
     return None if is_scaling and args == term.args else Op("*", tuple(map(_sign, args)))
 
 
