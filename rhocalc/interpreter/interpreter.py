@@ -175,11 +175,7 @@ class Interpreter(Runtime):
 
     @property
     def total(self) -> float:
-        m = self.machine
-        moves = m.special_keys or m.pooled_size
-        return math.fsum(
-            [current(m, n) for n in range(m.reactions)] if moves else m.propensities[: m.reactions]
-        )
+        return float(shortcuts.propensities(self.machine, blocked=False)[1].sum())
 
     def exact(self, column: int, level: float) -> Term:
         return exact_level(level, self.machine.lattice[self.machine.column[column]])
@@ -210,8 +206,8 @@ class Interpreter(Runtime):
 
     def counts(self) -> dict[Term, int]:
         found = Counter[Term]()
-        for word, count in snapshots.members(self):
-            found[self.codec.decode(word)] += count
+        for term, _, count in snapshots.members(self):
+            found[term] += count
         return found
 
     def read(self, reading: Reading) -> Term | None:

@@ -50,6 +50,7 @@ class Memo:
     def copy(self) -> Memo:
         twin = Memo(self.rebuilds)
         twin.cells, twin.cell_arrays = self.cells.copy(), self.cell_arrays.copy()
+        twin.samples = self.samples.copy()
         return twin
 
 
@@ -193,6 +194,9 @@ class Runtime:
         if reading.kind in ("weight", "trace") and reading not in self.watched:
             with placed(reading.place):
                 cell = self.cell_of((reading.subject, *reading.args))
+            with self.encoding():  # as constants, the names among its indices keep the entry alive
+                self.codec.compiler.constant(reading.args)
+                self.codec.load()
             columns = [
                 self._column(cell + n) for n in range(RECORDED_CELLS if reading.kind == "trace" else 1)
             ]
@@ -218,14 +222,16 @@ class Runtime:
 
     def decode_member(self, species: records.Species, node: int = 0) -> Term:
         """A member of a species; by default its sample, which is decoded only once."""
-        if node and node != species.sample:
+        sample = self.sample_of(species)
+        if node not in (0, sample, species.sample):
             return self.codec.decode(node)
         if species.at not in self.memo.samples:
-            node, s = species.sample, self.state
-            self.memo.samples[species.at] = self.codec.decode(
-                heap.item(s, node, 1) if heap.kind_of(s, node) == heap.LOOKUP else node
-            )
+            self.memo.samples[species.at] = self.codec.decode(sample)
         return self.memo.samples[species.at]
+
+    def sample_of(self, species: records.Species) -> int:
+        s, node = self.state, species.sample
+        return heap.item(s, node, 1) if heap.kind_of(s, node) == heap.LOOKUP else node
 
     def channel_counted_by(self, occupancy: int) -> Term:
         s, at = self.state, 0

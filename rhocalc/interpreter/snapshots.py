@@ -22,16 +22,17 @@ from rhocalc.interpreter.values import heap
 from rhocalc.theory.theory import Intervention
 
 
-def members(runtime: Runtime, with_dead: bool = False) -> Iterator[tuple[int, int]]:
-    """The word and the copies of each part of the term. A dead species is given by its sample."""
+def members(runtime: Runtime, with_dead: bool = False) -> Iterator[tuple[Term, int, int]]:
+    """Each part of the term, with its word and its copies. A dead species is given by its sample."""
     s = runtime.state
     for at in s.species[: s.species_count]:
         species = Species(s.records, at)
-        count, bag, sample = int(s.machine.value[species.cell]), Bag(s.records, species.bag), species.sample
+        count, bag = int(s.machine.value[species.cell]), Bag(s.records, species.bag)
         if count and bag.at:
-            yield from ((s.members[bag.first + n], int(copies_at(s, bag, n))) for n in range(bag.size))
+            for place, word in enumerate(s.members[bag.first : bag.first + bag.size]):
+                yield runtime.codec.decode(word), word, int(copies_at(s, bag, place))
         elif count or with_dead:
-            yield heap.item(s, sample, 1) if heap.kind_of(s, sample) == heap.LOOKUP else sample, count
+            yield runtime.decode_member(species), runtime.sample_of(species), count
 
 
 def entries(runtime: Runtime) -> Iterator[tuple[Address, int, float]]:
@@ -86,10 +87,10 @@ def configuration(runtime: Runtime) -> Configuration:
     pending = [timers.Timer(m.timer, timers.TIMER_SIZE * n) for n in range(m.timers)]
     parts = list(members(runtime, with_dead=True))
     closures = {
-        n: codec.closure(word) for n, (word, _) in enumerate(parts) if heap.kind_of(s, word) == heap.RECEIPT
+        n: codec.closure(word) for n, (_, word, _) in enumerate(parts) if heap.kind_of(s, word) == heap.RECEIPT
     }
     return Configuration(
-        [(codec.decode(word), count) for word, count in parts],
+        [(term, count) for term, _, count in parts],
         weights,
         traces,
         [(timer.due, int(timer.order), arriving(runtime, int(timer.arrival))) for timer in pending],

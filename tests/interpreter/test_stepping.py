@@ -2,8 +2,10 @@
 
 import json
 import pickle
+import signal
 from collections import Counter
 from functools import cache
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -13,10 +15,14 @@ from simulate.stepped_models import MODELS as STEPPED
 from simulate.stepped_models import fingerprint
 
 import rhocalc
+from rhocalc.calculus.expressions import Reading
 from rhocalc.engine import readings
 from rhocalc.interpreter.codec import Codec
 from rhocalc.interpreter.interpreter import Interpreter
+from rhocalc.simulate.run.steering import SteeredRun
+from rhocalc.simulate.run.trajectory import Listener
 from rhocalc.simulate.stepper import changes
+from rhocalc.simulate.stepper.witness import Witness
 
 FIBONACCI = """
     channel fib, result; param n = 15; observe answer = sum(payloads(result));
@@ -259,3 +265,47 @@ def test_a_derivation_prints_as_source_and_as_latex():
     stepper.step()
     assert str(stepper.derivation()) == "a!()\n--lose_one--> Nil"
     assert r"\xrightarrow{\mathsf{lose\_one}}\; & \mathbf{0}" in stepper.derivation().latex()
+
+
+@pytest.mark.parametrize("path", sorted((Path(__file__).parents[1] / "simulate/saved/0.2.0").glob("*.json")))
+def test_a_state_of_an_earlier_release_opens_as_it_does_on_the_network(path):
+    source = path.with_suffix(".rho") if path.with_suffix(".rho").exists() else path.stem
+    plain = rhocalc.load(source).start(rng=1)
+    with always_interpreted():
+        forced = rhocalc.load(source).start(rng=1)
+    plain.load(path), forced.load(path)
+    assert (forced.time, forced.events, forced.term) == (plain.time, plain.events, plain.term)
+    assert all(forced.value(name) == pytest.approx(level) for name, level in plain.weights.items())
+    forced.step(50)
+
+
+def test_ctrl_c_pauses_a_run_between_two_events():
+    stepper, twin, tick = start("filaments"), start("filaments"), Witness.tick
+
+    def press(witness, run):
+        signal.raise_signal(signal.SIGINT)
+        return tick(witness, run)
+
+    with mock.patch.object(Witness, "tick", press):
+        assert stepper.step(10**12).stop == "interrupted"
+    stepper.step(10), twin.step(stepper.events)
+    assert position(stepper) == position(twin)
+
+
+def test_a_sweep_is_the_same_on_any_number_of_workers():
+    model = rhocalc.parse(FIBONACCI)
+    one, two = (model.sweep({"n": [5, 9]}, until=1000, points=3, runs=2, rng=1, jobs=jobs) for jobs in (1, 2))
+    assert one.equals(two) and one.answer.isel(time=-1).values.tolist() == [[5, 5], [34, 34]]
+
+
+def test_a_followed_weight_keeps_its_value_when_its_name_dies():
+    stepper = start("named", undo=False)
+    stepper.step(4)
+    ((address, _), *_) = stepper._engine.entries()
+    reading = Reading("weight", address[0], address[1:])
+    engine = stepper._engine.copy([reading])
+    run = SteeredRun(engine, (1, 2), Listener())
+    run.advance(steps=20_000)
+    m = run.net.machine
+    assert run.net.state.rebuilds and run.net.state.entry_count < 5000
+    assert m.value[m.column[engine.watched[reading]]] == 2

@@ -57,10 +57,10 @@ class Redex(NamedTuple):
 
 
 class Numbering:
-    """Numbers the redexes of a copy of the engine. It decodes only the families that are asked for."""
+    """Numbers the redexes of an engine, which must stay as it is. It decodes only the families that are asked for."""
 
     def __init__(self, engine: Engine, declared: Iterable[str]) -> None:
-        self.engine = engine.copy()
+        self.engine = engine
         self.named = PrivateNames(declared, self.engine.counts)
         self.family = cache(self.engine.family)
         self._enabled = self.engine.census(blocked=False)

@@ -64,8 +64,13 @@ class Moves:
 
     @property
     def numbering(self) -> Numbering:
-        self._numbering = self._numbering or Numbering(self.engine, self._program.scope.globals)
+        self._numbering = self._numbering or Numbering(self.engine.copy(), self._program.scope.globals)
         return self._numbering
+
+    @property
+    def passing_numbering(self) -> Numbering:
+        """The same numbers with no copy of the engine, for finding a redex just before a move."""
+        return self._numbering or Numbering(self.engine, self._program.scope.globals)
 
     def value(self, term: Term) -> Term:
         return PrivateNames(self._program.scope.globals, self.engine.counts)(value_of(self.engine, term))

@@ -137,9 +137,9 @@ class Stepper(Shown):
 
     def fire(self, redex: int | Redex, at: float | None = None) -> Change:
         """Fire one redex, at a time or after a random wait. A wide threshold draws its group."""
-        number = self._number(redex)
-        family, handle = self._moves.numbering.locate(number)
-        if not self._moves.numbering.can_fire(family):
+        number, numbering = self._number(redex), self._moves.passing_numbering
+        family, handle = numbering.locate(number)
+        if not numbering.can_fire(family):
             reason = self._moves.numbering.redex(number).blocked
             if reason == "priority":
                 raise RhoError("model", f"redex {number} has a rate, and an instant step must fire first")
