@@ -59,6 +59,7 @@ def _of_nodes(runtime: Runtime, nodes: Array, labels: Labels, depth: int) -> Dig
     if depth > _DEEPEST:
         return Digests(_mixed(nodes.astype(np.uint64) + (id(runtime) << 16)), newest != 0, newest)
     kinds, sizes = _kinds(runtime, nodes), store[nodes >> 1] >> heap._SIZE_SHIFT
+    sizes[kinds == heap.FOREIGN] = 1  # its number says all, and the tables of a graph may be vast
     owners, places = _spans(sizes)
     items, firsts = store[(nodes[owners] >> 1) + heap.ITEMS + places], np.cumsum(sizes) - sizes
     newest[kinds == heap.NAME] = 1 + (items[firsts[kinds == heap.NAME]] >> 1)
@@ -79,7 +80,7 @@ def _of_nodes(runtime: Runtime, nodes: Array, labels: Labels, depth: int) -> Dig
 
 
 def _kinds(runtime: Runtime, nodes: Array) -> Array:
-    return view(runtime.state.heap)[nodes >> 1] & 15  # type: ignore[no-any-return]
+    return view(runtime.state.heap)[nodes >> 1] & heap.KIND_BITS  # type: ignore[no-any-return]
 
 
 def bag_members(runtime: Runtime, offsets: Array) -> tuple[Array, Array]:

@@ -25,7 +25,7 @@ from rhocalc.engine.kernels import timers
 from rhocalc.engine.kernels.instants import instant_total
 from rhocalc.engine.kernels.machine import FIRED, FIRST_KEY, INTERPRET_ARRIVAL, ROOT
 from rhocalc.engine.kernels.pools import pool_of
-from rhocalc.engine.kernels.propensity import current, propensity, refresh_readers, settle
+from rhocalc.engine.kernels.propensity import propensity, refresh_readers, settle
 from rhocalc.engine.kernels.sum_tree import is_ready, take_marked
 from rhocalc.engine.kernels.traces import decayed, write_trace
 from rhocalc.engine.network.network import Configuration, bad_rate

@@ -87,7 +87,9 @@ def configuration(runtime: Runtime) -> Configuration:
     pending = [timers.Timer(m.timer, timers.TIMER_SIZE * n) for n in range(m.timers)]
     parts = list(members(runtime, with_dead=True))
     closures = {
-        n: codec.closure(word) for n, (_, word, _) in enumerate(parts) if heap.kind_of(s, word) == heap.RECEIPT
+        n: codec.closure(word)
+        for n, (_, word, _) in enumerate(parts)
+        if heap.kind_of(s, word) == heap.RECEIPT
     }
     return Configuration(
         [(term, count) for term, _, count in parts],

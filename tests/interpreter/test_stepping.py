@@ -48,6 +48,10 @@ MODELS = {name: text for name, text in STEPPED.items() if name != "threshold"} |
         channel a, b; observe held = count(b);
         a!(0) | a!(1) | for (p <= b) { *p }
         | for (@n <= a) { b!({ new c in { c!(n) | for (@k <- c) { after 0.1 { a!(k + 2) } } } }) }""",
+    "maps": """
+        channel a, b; key l = leak(b) { rate 0.2; } default { rate 1; }
+        a!(0, {}) | a!(3, {})
+        | for (@n, @m <= a) { a!(n + 1, m.set(n % 5, n % 3)) | b!(m, Set(n % 2, 7)) }""",
     "named": """
         channel a, use; weight w[c] = 1; trace x[c] decay 1;
         key k[c] = comm(@[*use, c]) { rate w[c]; w[c] := w[c] + 0.5; x[c] := x[c] + 1; } default { rate 1; }
@@ -258,6 +262,15 @@ def test_a_derivation_lists_every_event_and_changes_nothing(build, tmp_path):
     assert (found.terms[:6], found.labels[:5]) == (tuple(terms), tuple(labels))
     assert len(found.labels) == 7 and found.terms[-1] == str(stepper.term)
     assert fingerprint(stepper, tmp_path) == before and stepper.back(7).time == 0
+
+
+@pytest.mark.parametrize("process", ["{body}", "a!() | for (_ <- a) {{ {body} }}", "after 1 {{ {body} }}"])
+def test_a_small_model_may_index_a_weight_by_a_new_name(process):
+    body = "2 of new c in { 2 of @[*use, *c]!() }"
+    stepper = rhocalc.parse(f"""channel a, use; weight w[c] = 1; default {{ rate 1; }}
+        key k[c] = leak(@[*use, c]) {{ rate w[c]; w[c] := w[c] + 1; }} {process.format(body=body)}""").start()
+    stepper.step(9)
+    assert list(stepper.weights.values()) == [3, 3]
 
 
 def test_a_derivation_prints_as_source_and_as_latex():

@@ -125,7 +125,7 @@ def between(before: Engine, after: Engine) -> tuple[Counts, Counts, Levels, Leve
 
 def _differences(before: Engine, after: Engine) -> tuple[Counts, Iterable[Address]]:
     old, new = before.configuration(), after.configuration()
-    had, has = dict(old.species), dict(new.species)
+    had, has = before.counts(), after.counts()
     counts = {s: (had.get(s, 0), has.get(s, 0)) for s in had | has if had.get(s, 0) != has.get(s, 0)}
     traces = [a for a in old.traces | new.traces if old.traces.get(a) != new.traces.get(a)]
     return counts, [*(old.weights | new.weights), *traces]

@@ -57,7 +57,7 @@ class Redex(NamedTuple):
 
 
 class Numbering:
-    """Numbers the redexes of an engine, which must stay as it is. It decodes only the families that are asked for."""
+    """Numbers the redexes of an engine that stays as it is. Only the families asked for are decoded."""
 
     def __init__(self, engine: Engine, declared: Iterable[str]) -> None:
         self.engine = engine
