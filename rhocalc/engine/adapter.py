@@ -205,7 +205,7 @@ class NetworkEngine:
     def numbering(self) -> Hashable:
         return self.net.reactions
 
-    def reactions_of(self, events: NDArray[np.int32]) -> NDArray[np.int32]:
+    def reactions_of(self, events: NDArray[np.int32], same_receipt: bool) -> NDArray[np.int32]:
         return events
 
     def patches(self, earlier: NetworkEngine) -> tuple[Patch, Patch] | None:

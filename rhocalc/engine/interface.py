@@ -194,8 +194,8 @@ class Incremental(Protocol):
     def numbering(self) -> Hashable:
         """While this is the same object, the events whose numbers are not negative keep their shapes."""
 
-    def reactions_of(self, events: NDArray[np.int32]) -> NDArray[np.int32]:
-        """For each event in the log, a number that is not negative, whose shape has its key and indices."""
+    def reactions_of(self, events: NDArray[np.int32], same_receipt: bool) -> NDArray[np.int32]:
+        """Fewer distinct numbers, whose shapes have these events' keys, indices and, if asked, receipts."""
 
     def patches(self, earlier: Self) -> tuple[Patch, Patch] | None:
         """What turns this engine into an earlier copy and what does the reverse, if those are small."""

@@ -280,10 +280,15 @@ class Interpreter(Runtime):
     def numbering(self) -> Memo:
         return self.memo
 
-    def reactions_of(self, events: NDArray[np.int32]) -> NDArray[np.int32]:
-        s, found = self.state, events.copy()
-        records = shortcuts.view(s.log)[-1 - events[events < 0]] >> 1
-        found[events < 0] = np.searchsorted(shortcuts.view(s.reactions)[: s.reaction_count], records)
+    def reactions_of(self, events: NDArray[np.int32], same_receipt: bool) -> NDArray[np.int32]:
+        s, found, drawn = self.state, events.copy(), np.flatnonzero(events < 0)
+        reactions = shortcuts.view(s.log)[-1 - events[drawn]] >> 1
+        if same_receipt:
+            records = shortcuts.view(s.records)
+            reaction = Reaction(records, reactions)
+            is_known = (reaction.group == 0) | (Species(records, records[reaction.end]).bag == 0)
+            drawn, reactions = drawn[is_known], reactions[is_known]
+        found[drawn] = np.searchsorted(shortcuts.view(s.reactions)[: s.reaction_count], reactions)
         return found
 
     def patches(self, earlier: Self) -> tuple[Patch, Patch] | None:

@@ -19,6 +19,9 @@ from rhocalc.calculus.expressions import Reading
 from rhocalc.engine import readings
 from rhocalc.interpreter.codec import Codec
 from rhocalc.interpreter.interpreter import Interpreter
+from rhocalc.simulate.recording.first_run import Recording
+from rhocalc.simulate.run.batch import Hooks
+from rhocalc.simulate.run.experiment import experiment
 from rhocalc.simulate.run.steering import SteeredRun
 from rhocalc.simulate.run.trajectory import Listener
 from rhocalc.simulate.stepper import changes
@@ -213,6 +216,24 @@ def test_recorded_keys_are_those_of_the_full_log():
     full, keyed = (model("worldly").run(steps=300, rng=1, events=events) for events in (True, "k"))
     own = full.event_key.values == "k"
     assert keyed.event_indices.values.tolist() == full.event_indices.values[own].tolist()
+
+
+@pytest.mark.parametrize("name", ["counter", "filaments", "quoting"])
+def test_a_raster_names_the_neurons_of_the_full_log(name):
+    simulator = model(name).simulator
+    recording = Recording(simulator, spikes=True)
+    recording(experiment(steps=300, rng=1), Hooks())
+    full = model(name).run(steps=300, rng=1, events=True).event_neuron.values
+    assert recording.coords()["event_neuron"][1].tolist() == full[full != ""].tolist()
+
+
+@pytest.mark.parametrize("name", ["filaments", "named", "delayed"])
+def test_a_run_that_is_saved_and_resumed_ends_as_the_unbroken_one(name, tmp_path):
+    whole, half, rest = (tmp_path / f"{part}.json" for part in ("whole", "half", "rest"))
+    model(name).run(until=400, rng=1, save=whole)
+    model(name).run(until=170, rng=1, save=half)
+    model(name).run(until=400, resume=half, save=rest)
+    assert rest.read_text() == whole.read_text()
 
 
 @pytest.mark.parametrize("name", ["filaments", "named", "ring"])

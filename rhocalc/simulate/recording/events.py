@@ -4,7 +4,7 @@ import json
 from array import array
 from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -41,18 +41,22 @@ class PerEvent:
     """A function of an event's shape, worked out once for each distinct event and looked up for the rest."""
 
     def __init__(
-        self, function: Callable[[Shape], Any], dtype: DTypeLike = np.int32, *, by_key: bool = False
+        self,
+        function: Callable[[Shape], Any],
+        dtype: DTypeLike = np.int32,
+        *,
+        reads: Literal["key", "receipt", "messages"] = "messages",
     ) -> None:
-        """`by_key` says that the function looks only at the key and its indices."""
-        self._function, self._by_key = function, by_key
+        """`reads` is the most that the function looks at. It may always look at the key's indices."""
+        self._function, self._reads = function, reads
         self._numbering: Hashable = None
         self._values, self._known = np.empty(0, dtype), np.zeros(0, bool)
 
     def __call__(self, engine: Engine, events: Numbers) -> NDArray[Any]:
         if not isinstance(engine, Incremental):
             return self._afresh(engine, events)
-        if self._by_key:
-            events = engine.reactions_of(events)
+        if self._reads != "messages":
+            events = engine.reactions_of(events, same_receipt=self._reads == "receipt")
         if events.min(initial=0) < 0:
             return self._afresh(engine, events)
         if engine.numbering is not self._numbering:
@@ -130,7 +134,7 @@ class KeyCodes:
     def __init__(self, theory: Theory, keys: str | Iterable[str]) -> None:
         self.keys = chosen_keys(theory, keys)
         self.kinds: dict[tuple[str, tuple[Term, ...]], int] = {}  # in the order of their codes
-        self.of = PerEvent(self._code, by_key=True)
+        self.of = PerEvent(self._code, reads="key")
         self._width = max([1, *self.keys.values()])
         self._rows = array("q")  # for each code: its key's position, then its indices
 

@@ -35,7 +35,7 @@ class Spikes:
     def __init__(self, start: Engine) -> None:
         self._numbers: dict[str, int] = {}
         self._keys, self._name = spike_keys(start.theory), neuron_namer(start)
-        self._neuron_of = PerEvent(self._number)
+        self._neuron_of = PerEvent(self._number, reads="receipt")
         self._time, self._neuron = array("d"), array("i")
         self._share = 1.0
         self._random = np.random.default_rng(0)
