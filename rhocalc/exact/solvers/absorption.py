@@ -12,6 +12,7 @@ from rhocalc.errors import RhoError
 from rhocalc.exact.chain import ROUNDOFF, SLICE, Chain, Estimate, Mask, Progress, Vector
 from rhocalc.exact.solvers.components import SMALL, Components
 from rhocalc.exact.solvers.elimination import OutOfRange, eliminate
+from rhocalc.exact.solvers.lost_rates import require_known_exits
 from rhocalc.exact.solvers.reduction import reduce_states
 from rhocalc.exact.solvers.stationary import elimination_error, stationary
 from rhocalc.native.kernel import Native, kernel
@@ -241,6 +242,7 @@ def settle(
     `stopped` holds the states that were stopped in `parts`, and may add whole components. With `limit_only`,
     only the values of closed components are right: a component that can end in just one of them is skipped.
     """
+    require_known_exits(chain, parts.reached, stopped, progress)
     if chain.states > _TINY:
         try:
             return _in_floats(chain, parts, stopped, start, tolerance, progress, limit_only)
