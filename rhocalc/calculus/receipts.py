@@ -42,7 +42,7 @@ class Bind(NamedTuple):
     patterns: tuple[Pattern, ...] | None = None  # None takes a message of any arity
     variables: tuple[Var, ...] = ()
     peek: bool = False
-    threshold: Term = None
+    threshold: Term | None = None
     as_list: Pattern | None = None  # for `x ...@rest`, in place of `patterns`: one for the list of values
 
     @property

@@ -5,6 +5,10 @@ source has its own `Var`, so substitution cannot capture. An *env* maps variable
 
 Terms are compared by their *form*: a hashable value that forgets the order of parallel parts, and has a
 label in place of each bound name. A *naming* maps the bound names in scope to those labels.
+
+`Term` is a union, so narrow one before use: with `type(term) is Send`, `is_op`, `is_number` or `is_real`, or
+with a check such as `whole`. `formula_of` and `index_patterns` give a reading's formulae, and `Bind.channels`
+and `Bind.needed` give an evaluated threshold's list and size.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
@@ -19,7 +23,7 @@ from rhocalc.errors import RhoError
 
 type Real = int | Fraction | float
 type Number = Real | complex
-type Term = Any
+type Term = Number | str | tuple[Term, ...] | Node  # a Python tuple is a closed list
 type Env = dict[Node, Any]  # a variable has a term; `STATE`, `READY` and the other markers have other things
 type Naming = dict[Node, Any]
 
@@ -315,7 +319,11 @@ def substitute(term: Any, env: Env) -> Any:
     return term
 
 
-def evaluate(term: Term, bindings: Env | None = None) -> Term:
+@overload
+def evaluate[P: Pattern](term: _PatternOf[P], bindings: Env | None = None) -> P: ...
+@overload
+def evaluate(term: Term, bindings: Env | None = None) -> Term: ...
+def evaluate(term: Any, bindings: Env | None = None) -> Any:
     """Substitute, work out all that can be, and unfold each use of a recursive def that is not guarded."""
     if not (term.free if isinstance(term, Node) else bindings and RENAMING in bindings):
         return term
