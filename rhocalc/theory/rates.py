@@ -33,7 +33,9 @@ def is_definite(channel: Formula) -> bool:
 
 def comprehension(term: Term, *aggregates: str) -> Loop | None:
     """The comprehension that the term is a sum, a product or the like of."""
-    inner = term.args[0] if is_op(term, *aggregates) and len(term.args) == 1 else None
+    if not is_op(term, *aggregates) or len(term.args) != 1:
+        return None
+    inner = term.args[0]
     if type(inner) is Var and inner.collects:
         return Loop("list", Ranges((item := Var("k"),), (inner,)), item, term.place)
     return inner if type(inner) is Loop and inner.kind == "list" else None
@@ -80,16 +82,16 @@ def _divided(factors: list[Term], is_common: list[bool]) -> tuple[Term, Term | N
     return _product(own), _product([*compress(factors, is_common)]) if any(is_common) else None
 
 
-class Split(NamedTuple):
+class Split[T](NamedTuple):
     """A rate as `common` times the product of `factor`, and the sum of `summand`, over a group's binds."""
 
-    common: Term
-    factor: Term
-    summand: Term | None
+    common: T
+    factor: T
+    summand: T | None
     over: dict[Var, Var]  # for each variable of those two, the `j...` that it ranges over
 
 
-def split(rate: Term) -> Split:
+def split(rate: Term) -> Split[Term]:
     """Whatever does not split stays in `common`, which then cannot be worked out without a group."""
     common: list[Term] = []
     factors: list[Term] = []
@@ -103,6 +105,7 @@ def split(rate: Term) -> Split:
             common.append(part)
             continue
         (variable,), (binds,), condition = loop.ranges
+        assert type(part) is Op and type(binds) is Var
         if part.name == "mean" and condition is not TRUE:
             common.append(part)
             continue
@@ -118,7 +121,7 @@ def split(rate: Term) -> Split:
     return Split(_product(common), _product(factors), summand, over)
 
 
-def hides_nothing(parts: Split, sign_of: Signs) -> bool:
+def hides_nothing(parts: Split[Term], sign_of: Signs) -> bool:
     """Whether a threshold's rate is surely defined where its common part, or the rest of it, is 0."""
     rest = [part for part in (parts.factor, parts.summand) if part is not None]
     common = min(map(sign_of, _factors(parts.common)))
@@ -143,7 +146,7 @@ def _product(factors: list[Term]) -> Term:
 def _modulus_squared(z: Term) -> Term:
     if is_op(z, "*", "/"):
         return Op(z.name, tuple(map(_modulus_squared, z.args)), z.place)
-    if loop := comprehension(z, "prod"):
+    if type(z) is Op and (loop := comprehension(z, "prod")):
         return Op("prod", (Loop("list", loop.ranges, _modulus_squared(loop.body), loop.place),), z.place)
     if type(z) is If:
         return If(z.condition, _modulus_squared(z.then), _modulus_squared(z.otherwise), z.place)

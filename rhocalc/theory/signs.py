@@ -4,7 +4,7 @@ from enum import IntEnum
 
 from rhocalc.calculus.expressions import If, Loop, Op, Reading
 from rhocalc.calculus.terms import Term, evaluate, free_in, is_dynamic
-from rhocalc.calculus.values import REALS
+from rhocalc.calculus.values import REALS, is_real
 from rhocalc.errors import RhoError
 from rhocalc.theory.keys import assignments
 from rhocalc.theory.theory import Theory
@@ -86,6 +86,6 @@ def _of_constant(term: Term) -> Sign:
         value = evaluate(term)
     except RhoError:
         return Sign.UNKNOWN
-    if type(value) not in REALS or value < 0:
+    if not is_real(value) or value < 0:
         return Sign.DEFINED
     return Sign.POSITIVE if value else Sign.NON_NEGATIVE

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 
 from attrs import Factory, define
 
-from rhocalc.calculus.expressions import If, Op, suspended
+from rhocalc.calculus.expressions import If, Op, Reading, suspended
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.terms import FALSE, READY, TRUE, Budget, Compound, Node, Term, Var, free_in, is_dynamic
 from rhocalc.errors import RhoError
@@ -22,8 +22,12 @@ type Kernels = dict[str, Callable[..., Any]]
 
 class Operand(NamedTuple):
     kind: OperandKind
-    term: Term  # for a loop, its Block
+    term: Term | Block  # a Block for a loop
     guard: Term  # the static condition under which the code uses it
+
+    @property
+    def free(self) -> frozenset[Node]:
+        return self.term.free if isinstance(self.term, Block) else free_in((self.term,))
 
 
 class Write(NamedTuple):
@@ -40,7 +44,7 @@ class Block:
     """The operands of an entry, or of one pass of a loop."""
 
     variable: Var | None = None
-    source: Term = None
+    source: Term = ()
     condition: Term = TRUE
     operands: dict[Operand, int] = Factory(dict)
     writes: list[Write] = Factory(list)
@@ -51,8 +55,7 @@ class Block:
     free: frozenset[Node] = frozenset()
 
     def varies(self, operand: Operand) -> bool:
-        used = operand.term.free if operand.kind == "loop" else free_in((operand.term,))
-        return self.variable in used or self.variable in free_in((operand.guard,))
+        return self.variable in operand.free or self.variable in free_in((operand.guard,))
 
 
 def prepared(term: Term) -> Term:
@@ -125,13 +128,14 @@ class Writer:
         self.block, self.guard, self._id = block, TRUE, n
         yield
         self.block, self.guard, self._id = outer
-        used = [o.term.free if o.kind == "loop" else free_in((o.term,)) for o in block.operands]
+        used = [o.free for o in block.operands]
         block.free = free_in((block.source, block.condition, *(o.guard for o in block.operands))).union(*used)
         block.free -= {variable}
         block.runs = (
             not block.masked
             and all(
-                o.kind == "constant" or (o.kind == "cell" and o.term.kind == "weight") for o in block.operands
+                o.kind == "constant" or (type(o.term) is Reading and o.term.kind == "weight")
+                for o in block.operands
             )
             and all(not write.denominator for write in block.writes)
         )
@@ -149,8 +153,8 @@ class Writer:
             *_indented([*body, f"p{n} += {len(block.operands) + 1}"]),
         ]
 
-    def operand(self, kind: OperandKind, term: Term) -> str:
-        operand = Operand(kind, term if kind == "loop" else prepared(term), self.guard)
+    def operand(self, kind: OperandKind, term: Term | Block) -> str:
+        operand = Operand(kind, term if isinstance(term, Block) else prepared(term), self.guard)
         name = f"a{self._id}_{self.block.operands.setdefault(operand, len(self.block.operands))}"
         return f"{name} + k{self._id}" if self.block.variable and self.block.varies(operand) else name
 

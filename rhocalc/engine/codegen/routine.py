@@ -5,16 +5,17 @@ import math
 import textwrap
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from rhocalc.calculus.expressions import readings_in
 from rhocalc.calculus.terms import Term, is_dynamic, takes_draws
-from rhocalc.calculus.values import REALS
+from rhocalc.calculus.values import is_real
 from rhocalc.engine.codegen.lowering import Block, Kernels, Writer, prepared
 from rhocalc.engine.codegen.numbers import Bounds, Points
 from rhocalc.engine.codegen.underflow import RatePoints, kept
 from rhocalc.engine.codegen.updates import write_statements
 from rhocalc.engine.kernels.machine import Machine
+from rhocalc.logic.formulae import Formula
 from rhocalc.logic.index import ChannelIndex
 from rhocalc.native.kernel import cached, machine_code
 from rhocalc.native.primitives import ROUTINE
@@ -45,7 +46,7 @@ class Plan(NamedTuple):
     position: int  # among the theory's keys
     rate: Rate
     update: Entry | None
-    split: Split  # for a threshold; its three terms are Rates
+    split: Split[Rate]  # for a threshold
 
 
 class Routine:
@@ -66,7 +67,7 @@ class Routine:
         self._entries: dict[tuple[str, ...], int] = {}  # by the source of each, and then that of its bounds
         self.plans = {key: self._plan(key, position) for position, key in enumerate(blocks)}
         read = [reading for key in blocks for reading in readings_in((key.price, key.update))]
-        counted = [reading.args[0] for reading in read if reading.kind == "count"]
+        counted = [cast(Formula, reading.args[0]) for reading in read if reading.kind == "count"]
         self.counted = ChannelIndex((channel, True) for channel in counted if is_definite(channel))
         self.drawn = {  # for each table whose entries start at a random value, the code that draws one
             name: self._computed(table.value)
@@ -136,7 +137,7 @@ class Routine:
     def _whole(self, term: Term) -> Rate:
         if is_monomial(term):
             term = kept(term) if is_dynamic(term) else prepared(kept(term))
-            return Rate(float(term) if type(term) in REALS and abs(term) < 1e300 else term, None)
+            return Rate(float(term) if is_real(term) and -1e300 < term < 1e300 else term, None)
         return self._coded(term)
 
     def _coded(self, term: Term) -> Rate:

@@ -14,7 +14,7 @@ from rhocalc.engine.kernels.underflow import SMALLEST
 from rhocalc.expressions import floats
 from rhocalc.expressions.row import Form, Operator
 from rhocalc.native.kernel import inline
-from rhocalc.theory.rates import comprehension
+from rhocalc.theory.rates import comprehension, is_op
 
 # These give a small result for a small argument, and never lose one.
 _PASSING = {"+", "-", "negate", "abs", "min", "max", "clamp", "float", "tanh", "sin", "sum", "list"}
@@ -128,10 +128,10 @@ def _true_sign(term: Op, args: tuple[Term, ...]) -> Term | None:
         loop = comprehension(Op("prod", args), "prod")
         if loop:
             return Op("prod", (Loop("list", loop.ranges, _sign(loop.body), loop.place),))
-        is_listed = type(args[0]) is Op and args[0].name == "list"
-        return Op("prod", (Op("list", tuple(map(_sign, args[0].args))),)) if is_listed else None
+        listed = args[0]
+        return Op("prod", (Op("list", tuple(map(_sign, listed.args))),)) if is_op(listed, "list") else None
     scales = args[1:] if term.name == "/" else args
-    is_scaling = any(type(scale) in (int, Fraction) and 1e-9 < abs(scale) < 1e9 for scale in scales)
+    is_scaling = any(isinstance(scale, int | Fraction) and (1e-9 < scale < 1e9) for scale in scales)
     return None if is_scaling and args == term.args else Op("*", tuple(map(_sign, args)))
 
 

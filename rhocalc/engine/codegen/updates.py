@@ -29,7 +29,7 @@ def write_statements(code: Points, update: tuple[Statement, ...]) -> None:
             case Local(variable, value):
                 code.locals[variable] = writer.temporary(code.number(value))
             case Each(variable, source, body):
-                condition = TRUE
+                condition: Term = TRUE
                 match body:
                     case (Branch(test, then, ()),) if not is_dynamic(test):
                         condition, body = test, then

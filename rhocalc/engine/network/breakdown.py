@@ -54,8 +54,8 @@ def multiplicity(net: Tables, index: int) -> float:
         count *= max(0, value[cell] - reaction.species[:slot].count(cell))
     if count and index in net.thresholds:
         bind = net.thresholds[index].bind
-        groups = [1.0] + [0.0] * bind.threshold
-        for channel in bind.channel:
+        groups = [1.0] + [0.0] * bind.needed
+        for channel in bind.channels:
             single = bind._replace(channel=channel)
             here = sum(
                 value[c] * n

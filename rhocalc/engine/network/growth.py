@@ -185,7 +185,7 @@ def _communications(
             net.thresholds[index] = wide
             net.outdated[index] = None
             enrol_threshold(net, index)
-            for channel in wide.bind.channel:
+            for channel in wide.bind.channels:
                 net.candidacies[channel] = (index, net.candidacies.get(channel))
 
 

@@ -187,7 +187,7 @@ class Network(Tables):
         """
         m = self.machine
         binds = sum(
-            len(bind.channel) if bind.threshold else 1
+            len(bind.channels)
             for species in self.species
             for part in inside(species)
             if type(part) is Receipt

@@ -1,8 +1,10 @@
 """Finds the cells that one reaction's rate and update refer to."""
 
+from typing import cast
+
 from attrs import Factory, define
 
-from rhocalc.calculus.expressions import If, Reading
+from rhocalc.calculus.expressions import If, Loop, Op, Reading
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import READY, SAMPLE, TRUE, Env, Term, is_dynamic, substitute
 from rhocalc.calculus.values import NeedsGroups, Subset, as_float, boolean, items
@@ -14,7 +16,7 @@ from rhocalc.engine.network.namespace_counts import namespace_count
 from rhocalc.engine.network.species import is_counted
 from rhocalc.engine.network.tables import Step, Tables, is_private
 from rhocalc.errors import RhoError
-from rhocalc.logic.formulae import Equal
+from rhocalc.logic.formulae import Equal, Formula
 from rhocalc.theory.lattice import denominator_of
 
 
@@ -72,10 +74,11 @@ class Binder:
             return self._monomial(
                 term.then if boolean(substitute(term.condition, env)) else term.otherwise, env, cells
             )
-        if term.name == "prod":
+        assert type(term) is Op
+        if type(loop := term.args[0]) is Loop:
             product = 1.0
-            for inner in term.args[0].ranges.each(env):
-                factor = self._monomial(term.args[0].body, inner, cells)
+            for inner in loop.ranges.each(env):
+                factor = self._monomial(loop.body, inner, cells)
                 product = unless_lost(product * factor, product, factor)
             return product
         left, right = self._monomial(term.args[0], env, cells), self._monomial(term.args[1], env, cells)
@@ -90,7 +93,7 @@ class Binder:
                 raise NeedsGroups("an index needs to know which binds fired")
             return self.net.entry((reading.subject, *args))
         if type(args[0]) is not Equal:
-            return namespace_count(self.net, args[0])
+            return namespace_count(self.net, cast(Formula, args[0]))
         channel = args[0].value
         if not is_private(channel):
             is_fed = is_counted(self.net, channel)
@@ -159,31 +162,31 @@ class Binder:
         kind, term, guard = operand
         if guard is not TRUE and not boolean(substitute(guard, env)):
             return UNUSED
+        if isinstance(term, Block):
+            bound.loops.append(loop := self._loop(term, env))
+            bound.arrivals += loop.arrivals
+            return loop.offset
         if kind == "constant":
             return self.net.constant(as_float(substitute(term, env), "a value in a rate or an update"))
         if kind == "cell":
-            bound.reads.append(cell := self._cell(term, env))
+            bound.reads.append(cell := self._cell(cast(Reading, term), env))
             return cell
-        if kind == "arrival":
-            bound.arrivals += 1
-            return self.net.arrival(substitute(term, env))
-        bound.loops.append(loop := self._loop(term, env))
-        bound.arrivals += loop.arrivals
-        return loop.offset
+        bound.arrivals += 1
+        return self.net.arrival(substitute(term, env))
 
     def _loop(self, block: Block, env: Env) -> Bound:
         values = [(name, value) for name, value in env.items() if name in block.free and name is not READY]
         known = (block, *values)
         if known not in self.net.loops or self.near:
             source = substitute(block.source, env)
-            drawn = block.masked and type(source) is Subset
+            drawn = source if block.masked and type(source) is Subset else None
             passes, positions = [], []
             assert block.variable
-            for position, item in enumerate(source.members if drawn else items(source, "a loop")):
+            for position, item in enumerate(drawn.members if drawn is not None else items(source, "a loop")):
                 inner = {**env, block.variable: item}
                 if block.condition is TRUE or boolean(substitute(block.condition, inner)):
                     passes.append(inner)
-                    positions.append(position if drawn else -1)
+                    positions.append(-1 if drawn is None else position)
             env[READY].spend(len(passes))
             self.net.loops[known] = self._passes(block, passes, positions)
         bound: Bound = self.net.loops[known]

@@ -178,7 +178,11 @@ class Outcome:
         admitted = []
         for part, count in made:
             bound, drops = net.theory.capacity(part.channel) if type(part) is Send else (inf, False)
-            if bound < inf and (excess == "dropped" or (drops and excess == "as declared")):
+            if (
+                type(part) is Send
+                and bound < inf
+                and (excess == "dropped" or (drops and excess == "as declared"))
+            ):
                 if part.channel not in entangled:
                     self._drop_in_kernel(part, count, bound)
                     continue

@@ -10,7 +10,7 @@ from typing import Any
 from rhocalc import limits
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.receipts import Arm, Bind, Receipt
-from rhocalc.calculus.terms import Env, Term
+from rhocalc.calculus.terms import Env
 from rhocalc.engine.network.species import inside, instance
 from rhocalc.engine.network.tables import Tables, is_private, unchained
 from rhocalc.errors import RhoError
@@ -117,7 +117,7 @@ def _without_choice(net: Tables, host: int, binds: tuple[Bind, ...], newest: int
 
 def _as_sets(ways: list[Filling], binds: tuple[Bind, ...]) -> list[Filling]:
     """A redex is a set of messages, so the ways in which one set fills a group share it."""
-    merged: dict[tuple[Term, ...], Filling] = {}
+    merged: dict[tuple[object, ...], Filling] = {}
     for slots, messages, share in ways:
         share /= _orders(binds, messages)
         roles = Counter((m, b.peek, b.variables) for b, m in zip(binds, messages, strict=True))

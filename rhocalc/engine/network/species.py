@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from math import inf
+from typing import TypeGuard, cast
 
 from rhocalc import limits
 from rhocalc.calculus.processes import (
@@ -38,7 +39,7 @@ def intern(net: Tables, term: Term) -> int:
         net.feeds[cell] = _feeds(net, term)
         for reading, members in net.members.items():
             if reading.kind == "holds" or any(
-                type(p) is Send and reading.args[0].holds(p.channel) for p in inside(term)
+                type(p) is Send and cast(Formula, reading.args[0]).holds(p.channel) for p in inside(term)
             ):
                 net.members[reading] = (net.record(cell), members)
         if len(net.species) > limits.SPECIES:
@@ -71,9 +72,10 @@ def namespace_feeds(namespaces: ChannelIndex[tuple[Formula, int]], species: Term
     """How many messages an instance of a species has in each of some namespaces, by that namespace's cell."""
     feeds: dict[int, int] = {}
     for part, count in inside(species).items():
-        for namespace, cell in namespaces.near(part.channel) if type(part) is Send else ():
-            if namespace.holds(part.channel):
-                feeds[cell] = feeds.get(cell, 0) + count
+        if type(part) is Send:
+            for namespace, cell in namespaces.near(part.channel):
+                if namespace.holds(part.channel):
+                    feeds[cell] = feeds.get(cell, 0) + count
     return feeds
 
 
@@ -133,7 +135,7 @@ def reached(term: Term, in_bulk: bool) -> Iterator[tuple[Term, int]]:
             continue
         if not isinstance(part, New):
             yield part, count
-            if prints(part) and part.channel.uri.endswith("Ack") and len(part.values) > 1:
+            if prints(part) and cast(Name, part.channel).uri.endswith("Ack") and len(part.values) > 1:
                 yield Send(part.values[1], (NIL,)), count
             continue
         inner = list(reached(part.opened()[1], in_bulk))
@@ -151,7 +153,7 @@ def reached(term: Term, in_bulk: bool) -> Iterator[tuple[Term, int]]:
             yield from reached(part.opened()[1], in_bulk)
 
 
-def prints(part: Term) -> bool:
+def prints(part: Term) -> TypeGuard[Send]:
     return type(part) is Send and type(part.channel) is Name and bool(part.channel.uri)
 
 

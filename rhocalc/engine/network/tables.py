@@ -214,7 +214,8 @@ class Tables:
             table = self.theory.tables[address[0]]
             for index in address[1:]:
                 if type(index) is not int and _is_fresh(index):
-                    raise RhoError("runtime", f"a name made during a run cannot index {table.name}")
+                    cause = f"{table.name} is indexed by a name made during a run"
+                    raise RhoError("not-finite", f"{cause}, so its entries cannot be enumerated")
             if table.name in self.routine.drawn:
                 return self.drawn_entry(address)
             try:

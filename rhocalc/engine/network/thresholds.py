@@ -8,7 +8,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from rhocalc import limits
-from rhocalc.calculus.processes import New, Send
+from rhocalc.calculus.processes import NIL, New, Send
 from rhocalc.calculus.receipts import Arm, Bind
 from rhocalc.calculus.terms import Env, Term
 from rhocalc.calculus.values import NeedsGroups, Subset, ascending
@@ -59,15 +59,15 @@ def wide_bind(arm: Arm) -> Bind:
 def disentangled(arm: Arm) -> Iterator[Arm]:
     """Arms with the same groups, each with at most one threshold, over channels that occur nowhere else."""
     wide = [bind for bind in arm.binds if bind.threshold is not None]
-    kept = max(wide, key=lambda bind: Arm((bind,), None).groups)
+    kept = max(wide, key=lambda bind: Arm((bind,), NIL).groups)
     position = arm.binds.index(kept)
-    for others, _ in Arm(arm.binds[:position] + arm.binds[position + 1 :], None).expanded():
-        times = Counter([*kept.channel, *(bind.channel for bind in others)])
-        apart = [channel for channel in kept.channel if times[channel] == 1]
-        repeated = [channel for channel in kept.channel if times[channel] > 1]
+    for others, _ in Arm(arm.binds[:position] + arm.binds[position + 1 :], NIL).expanded():
+        times = Counter([*kept.channels, *(bind.channel for bind in others)])
+        apart = [channel for channel in kept.channels if times[channel] == 1]
+        repeated = [channel for channel in kept.channels if times[channel] > 1]
         limits.within(2 ** len(repeated), limits.GROUPS, "ways to use the repeated channels of a threshold")
-        for taken in range(min(len(repeated), kept.threshold) + 1):
-            left = kept.threshold - taken
+        for taken in range(min(len(repeated), kept.needed) + 1):
+            left = kept.needed - taken
             rest = (kept._replace(channel=tuple(apart), threshold=left),) * (left > 0)
             for chosen in combinations(repeated, taken) if left <= len(apart) else ():
                 yield Arm(
@@ -81,16 +81,16 @@ def classify(net: Tables, arm: Arm) -> Threshold:
     if is_private((bind.channel, *fixed)):
         raise NeedsGroups("its channels are private")
     key, shape, env = _claim(net.theory, fixed, bind)
-    candidates = [Candidate(channel, {}) for channel in bind.channel]
+    candidates = [Candidate(channel, {}) for channel in bind.channels]
     if shape and shape.rest and shape.collected:
         common = {name: value for name, value in env.items() if name not in shape.collected}
-        candidates = [Candidate(c, next(shape.rest.solutions(c, common))) for c in bind.channel]
+        candidates = [Candidate(c, next(shape.rest.solutions(c, common))) for c in bind.channels]
         spare = [row for c in fixed for row in shape.rest.solutions(c, common)]
         if len(spare) != len(fixed) - len(shape.channels):
             raise NeedsGroups(f"{key.name} could take its fixed binds in several ways")
         candidates += [Candidate(None, row) for row in spare]
         candidates.sort(key=lambda one: ascending(tuple([one.row[variable] for variable in shape.collected])))
-    size = bind.threshold + len(candidates) - len(bind.channel)
+    size = bind.needed + len(candidates) - len(bind.channels)
     for variable in shape.collected if shape else ():
         env[variable] = Subset(size, tuple([candidate.row[variable] for candidate in candidates]))
     for reading in net.watched if net.narrowed else ():
@@ -101,9 +101,9 @@ def classify(net: Tables, arm: Arm) -> Threshold:
 
 
 def _claim(theory: Theory, fixed: list[Term], bind: Bind) -> tuple[Key, Comm | None, Env]:
-    verdicts = [(key, _verdict(key.formula, fixed, bind)) for key in theory.rivals([*fixed, *bind.channel])]
+    verdicts = [(key, _verdict(key.formula, fixed, bind)) for key in theory.rivals([*fixed, *bind.channels])]
     claims = [(key, *verdict) for key, verdict in verdicts if isinstance(verdict, tuple)]
-    allowed = [claim for claim in claims if _might_allow(*claim, len(bind.channel) - bind.threshold)]
+    allowed = [claim for claim in claims if _might_allow(*claim, len(bind.channels) - bind.needed)]
     if len(allowed) == 1:
         return allowed[0]
     if allowed or theory.default is None or any(verdict is None for _, verdict in verdicts):
@@ -120,7 +120,7 @@ def _verdict(formula: Formula | None, fixed: list[Term], bind: Bind) -> tuple[Co
     """The match if every group satisfies a formula alike, False if none does, and None if we cannot say."""
     assert formula
     least, most = formula.sizes()
-    if not least <= 1 + len(fixed) + bind.threshold <= most:
+    if not least <= 1 + len(fixed) + bind.needed <= most:
         return False
     if type(formula) is Comm:
         patterns = [*formula.channels, *filter(None, [formula.rest])]
@@ -128,14 +128,14 @@ def _verdict(formula: Formula | None, fixed: list[Term], bind: Bind) -> tuple[Co
         def fits(channel: Term) -> bool:
             return any(pattern.holds(channel) for pattern in patterns)
 
-        everywhere = [*fixed, *bind.channel]
-        if not all(map(fits, fixed)) or sum(map(fits, bind.channel)) < bind.threshold:
+        everywhere = [*fixed, *bind.channels]
+        if not all(map(fits, fixed)) or sum(map(fits, bind.channels)) < bind.needed:
             return False
         if not all(any(map(pattern.holds, everywhere)) for pattern in patterns):
             return False
-        if formula.rest is None or any(one.holds(c) for one in formula.channels for c in bind.channel):
+        if formula.rest is None or any(one.holds(c) for one in formula.channels for c in bind.channels):
             return None
-        found = list(formula.solutions(Redex(Arm((), None), True, [Send(c) for c in everywhere]), {}))
+        found = list(formula.solutions(Redex(Arm((), NIL), True, [Send(c) for c in everywhere]), {}))
         return (formula, found[0]) if found else None
     if type(formula) is Not:
         inner = _verdict(formula.inner, fixed, bind)

@@ -1,6 +1,7 @@
 """Maps each reading in an observable to the cells that samples must record for it."""
 
 from collections.abc import Iterator
+from typing import cast
 
 from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.printing import brief
@@ -22,7 +23,7 @@ def watch(net: Tables, reading: Reading) -> None:
         )
     with placed(reading.place):
         if reading.kind == "holds":
-            for formula in structural_parts(reading.args[0]):
+            for formula in structural_parts(cast(Formula, reading.args[0])):
                 _follow(net, Reading("holds", "", (formula,)))
         elif reading.kind != "now":
             _follow(net, reading)
@@ -32,9 +33,9 @@ def _follow(net: Tables, reading: Reading) -> None:
     if reading in net.watched or reading in net.members:
         return
     counted = (
-        Out(reading.args[0])
+        Out(cast(Formula, reading.args[0]))
         if reading.kind == "count"
-        else contained(reading.args[0])
+        else contained(cast(Formula, reading.args[0]))
         if reading.kind == "holds"
         else None
     )
@@ -54,7 +55,9 @@ def _follow(net: Tables, reading: Reading) -> None:
     else:
         cell = net.cell(0.0)
         index = net.narrowed.setdefault(f"{reading.kind} {reading.subject}", ChannelIndex())
-        index.add(Items(reading.args) if reading.args else ANYTHING, (reading, cell))
+        index.add(
+            Items(cast("tuple[Formula, ...]", reading.args)) if reading.args else ANYTHING, (reading, cell)
+        )
     net.watched[reading] = net.record(cell)
 
 
