@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from rhocalc import limits
 from rhocalc.calculus.processes import NIL, New, Send
@@ -135,7 +135,8 @@ def _verdict(formula: Formula | None, fixed: list[Term], bind: Bind) -> tuple[Co
             return False
         if formula.rest is None or any(one.holds(c) for one in formula.channels for c in bind.channels):
             return None
-        found = list(formula.solutions(Redex(Arm((), NIL), True, [Send(c) for c in everywhere]), {}))
+        redex = Redex(Arm((), NIL), True, [Send(c) for c in everywhere])
+        found = list(formula.solutions(cast(Term, redex), {}))
         return (formula, found[0]) if found else None
     if type(formula) is Not:
         inner = _verdict(formula.inner, fixed, bind)
