@@ -58,7 +58,7 @@ def _of_nodes(runtime: Runtime, nodes: Array, labels: Labels, depth: int) -> Dig
     newest, store = np.zeros(len(nodes), np.int64), view(runtime.state.heap)
     if depth > _DEEPEST:
         return Digests(_mixed(nodes.astype(np.uint64) + (id(runtime) << 16)), newest != 0, newest)
-    kinds, sizes = _kinds(runtime, nodes), store[nodes >> 1] >> heap._SIZE_SHIFT
+    kinds, sizes = _kinds(runtime, nodes), store[nodes >> 1] >> heap.SIZE_SHIFT
     sizes[kinds == heap.FOREIGN] = 1  # its number says all, and the tables of a graph may be vast
     owners, places = _spans(sizes)
     items, firsts = store[(nodes[owners] >> 1) + heap.ITEMS + places], np.cumsum(sizes) - sizes
@@ -95,14 +95,18 @@ def bag_members(runtime: Runtime, offsets: Array) -> tuple[Array, Array]:
 
 def _members(runtime: Runtime) -> tuple[Array, Array]:
     s = runtime.state
-    species: Any = Species(view(s.records), view(s.species)[: s.species_count])  # type: ignore[arg-type]
+    species: Any = Species(view(s.records), view(s.species)[s.has_linear : s.species_count])  # type: ignore[arg-type]
     counts = view(s.machine.value)[species.cell].astype(np.int64)
     is_counted = (counts != 0) & (species.bag == 0)
     samples = species.sample[is_counted]
     wrapped = _kinds(runtime, samples) == heap.LOOKUP
     samples[wrapped] = view(s.heap)[(samples[wrapped] >> 1) + heap.ITEMS + 1]
     nodes, copies = bag_members(runtime, species.bag[(counts != 0) & ~is_counted])
-    return np.concatenate([samples, nodes]), np.concatenate([counts[is_counted], copies])
+    parked = np.array(runtime.parked(), np.int64)
+    return (
+        np.concatenate([parked, samples, nodes]),
+        np.concatenate([np.ones_like(parked), counts[is_counted], copies]),
+    )
 
 
 def _decoded(runtime: Runtime, nodes: Array, copies: Array, hashes: Array) -> Counter[Term]:

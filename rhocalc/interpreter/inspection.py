@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from rhocalc.engine.interface import Inspection, Reactant, Shape
@@ -97,7 +98,10 @@ def inspect(runtime: Runtime, redex: Redex) -> Inspection:
     limits = {cell: value[most] for kind, cell, most in gates if kind == AT_MOST}
     has_room = all(value[cell] <= most for cell, most in limits.items())
     parts = ([shape.receipt] if shape.receipt else []) + list(shape.messages)
-    reactants = Counter(zip(parts, (member.copies for member in redex.members), strict=True))
+    present = (
+        member.copies for member in redex.members
+    )  # a linear redex is one member, whose parts are single
+    reactants = Counter(zip_longest(parts, present, fillvalue=1))
     return Inspection(
         shape,
         rate,

@@ -33,6 +33,7 @@ from rhocalc.engine.network.tables import exact_level
 from rhocalc.engine.output import printed_line
 from rhocalc.errors import Place, RhoError
 from rhocalc.interpreter import inspection, snapshots
+from rhocalc.interpreter.bytecode.linearity import may_hold_private_name
 from rhocalc.interpreter.entry_point import ENTRY_POINT
 from rhocalc.interpreter.listing import Listing
 from rhocalc.interpreter.reactions import requests
@@ -246,6 +247,8 @@ class Interpreter(Runtime):
         snapshots.schedule(self, at, self.machine.sequence, process)
 
     def remove(self, namespace: Formula) -> None:
+        if self.state.parked and may_hold_private_name(namespace):
+            self.serve(requests.EVICT_ALL)
         with self.encoding():
             arrival = new_arrival(self.state, self.codec.encode(namespace), False)
         self.serve(INTERPRET_ARRIVAL, arrival)

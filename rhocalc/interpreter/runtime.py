@@ -2,10 +2,10 @@
 
 import copy
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Self
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, proxy
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import Let, Reading
@@ -22,6 +22,7 @@ from rhocalc.engine.network.tables import new_machine
 from rhocalc.errors import RhoError, placed
 from rhocalc.interpreter.bytecode.assembler import Unsupported
 from rhocalc.interpreter.bytecode.claims import looks_at_receipts
+from rhocalc.interpreter.bytecode.linearity import allows_linear_channels
 from rhocalc.interpreter.bytecode.theories import TheoryCompiler
 from rhocalc.interpreter.codec import Codec
 from rhocalc.interpreter.entry_point import ENTRY_POINT
@@ -68,7 +69,7 @@ class Runtime:
         self._memo = Memo(0)
         self.machine = m = new_machine(self.theory)
         self._callback = routine.interpreted(m)
-        self.state = s = State(machine=m, host=self, pools=1, sampled_epoch=-1)
+        self.state = s = State(machine=m, host=proxy(self), pools=1, sampled_epoch=-1)
         s.inputs, s.chosen = array("i", [0, 0]), array("i", [0])
         m.arrival, s.arriving = array("i", [0] * 4), array("i", [0])
         clear_interned(s, 0)
@@ -105,6 +106,7 @@ class Runtime:
         self.last_template = max(compiler.closures)  # later ones are of terms that came from Python
         s.channel_routine, s.setup_routine = compiler.channels(), compiler.registrations()
         s.blocks, s.splits_all = theory.blocks, theory.blocks or any(map(looks_at_receipts, theory.keys))
+        s.has_linear = not s.splits_all and allows_linear_channels(compiler)
         self.codec.load()
 
     # ---- Copying
@@ -115,7 +117,7 @@ class Runtime:
         twin.machine, twin.state = self.machine.alias(), self.state.alias()
         for name in STATE_ARRAYS:
             setattr(twin.machine, name, copy.copy(getattr(self.machine, name)))
-        twin.state.machine, twin.state.host = twin.machine, twin
+        twin.state.machine, twin.state.host = twin.machine, proxy(twin)
         twin._callback = self.routine.interpreted(twin.machine)
         twin.codec = copy.copy(self.codec)
         twin.codec.state = twin.state
@@ -164,6 +166,23 @@ class Runtime:
             raise RhoError(
                 "limit", f"a model that runs on the interpreter cannot take in {lacking}"
             ) from None
+
+    def parked(self) -> array[int]:
+        """The nodes of the messages and receipts on linear channels."""
+        s = self.state
+        if not s.parked:
+            return array("q")
+        stack, s.stack, size, s.stack_size = (
+            s.stack,
+            array("q"),
+            s.stack_size,
+            0,
+        )  # a copy may share the stack
+        self.serve(requests.LIST_PARKED)
+        nodes: array[int] = s.stack[: s.stack_size]
+        s.stack, s.stack_size = stack, size
+        self.pin()
+        return nodes
 
     def cell_of(self, address: Address) -> int:
         """The cell of a weight or a trace, which is made if the run has not met it."""
@@ -239,7 +258,7 @@ class Runtime:
             node = at << 1 | 1
             link = heap.link_of(s, node) if heap.is_canonical(s, node) else 0
             is_key = heap.kind_of(s, node) in (heap.LOOKUP, heap.CASE)
-            is_channel = link and (not is_key or heap.item(s, node, 0) == NUMBERED_CHANNEL << 1)
+            is_channel = link > 0 and (not is_key or heap.item(s, node, 0) == NUMBERED_CHANNEL << 1)
             if is_channel and records.Channel(s.records, link).occupancy == occupancy:
                 return self.codec.decode(heap.item(s, node, 1) if is_key else node)
             at += heap.ITEMS + heap.size_of(s, node)
@@ -249,10 +268,14 @@ class Runtime:
         return key, self.codec.decode(reaction.indices) if reaction.indices else ()
 
     def parts_of(
-        self, reaction: Reaction, nodes: Iterable[int] = ()
+        self, reaction: Reaction, nodes: Sequence[int] = ()
     ) -> tuple[Receipt | None, Arm | None, tuple[Send, ...]]:
         """A reaction's receipt, group and messages: those given, or else the samples of its species."""
         s = self.state
+        if nodes and heap.kind_of(s, nodes[0]) == heap.REDEX:
+            closure, *binds = self.codec.items(nodes[0])
+            receipt, *taken = map(self.codec.decode, (closure, *binds[::2]))
+            return receipt, _groups(receipt)[0], tuple(taken)
         species = [records.reactant(s, reaction, n) for n in range(records.reactant_count(s, reaction))]
         first, *messages = map(self.decode_member, species, nodes or [0] * len(species))
         if not reaction.group:
@@ -266,4 +289,8 @@ class Runtime:
         while at != group.at:
             earlier = records.Group(s.records, at)
             position, at = position + 1, earlier.end + records.LISTENER_SIZE * earlier.size
-        return [one for arm in receipt.arms for one in (arm.expanded() if arm.is_wide else [arm])][position]
+        return _groups(receipt)[position]
+
+
+def _groups(receipt: Receipt) -> list[Arm]:
+    return [one for arm in receipt.arms for one in (arm.expanded() if arm.is_wide else [arm])]

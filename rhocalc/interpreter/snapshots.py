@@ -25,7 +25,9 @@ from rhocalc.theory.theory import Intervention
 def members(runtime: Runtime, with_dead: bool = False) -> Iterator[tuple[Term, int, int]]:
     """Each part of the term, with its word and its copies. A dead species is given by its sample."""
     s = runtime.state
-    for at in s.species[: s.species_count]:
+    for word in runtime.parked():
+        yield runtime.codec.decode(word), word, 1
+    for at in s.species[s.has_linear : s.species_count]:
         species = Species(s.records, at)
         count, bag = int(s.machine.value[species.cell]), Bag(s.records, species.bag)
         if count and bag.at:
@@ -109,6 +111,7 @@ def configuration(runtime: Runtime) -> Configuration:
         StoreLayout(
             (s.rebuild_at, s.rebuilt_size, s.rebuilt_events),
             {n: closure for n, closure in closures.items() if closure[0] <= runtime.last_template},
+            s.parked,
         ),
     )
 
@@ -134,7 +137,7 @@ def restore(runtime: Runtime, saved: Configuration) -> None:
             word = runtime.codec.reopened(*closures[position], term) if position in closures else 0
             heap.push(s, word or runtime.codec.encode(term))
             heap.push(s, count << 1)
-    runtime.serve(requests.RESTORE)
+    runtime.serve(requests.RESTORE, saved.layout.parked if saved.layout else 0)
     for name, cell in _counters(runtime).items():
         m.value[cell] = saved.fired.get(name, 0)
     m.sequence = saved.sequence

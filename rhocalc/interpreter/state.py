@@ -64,6 +64,12 @@ class State(Struct):
     rebuilds: int
     saved: Floats  # during a rebuild: the cells that have to survive it
 
+    # Linear channels.
+    has_linear: int  # whether private channels may be linear
+    parked: int  # how many messages and receipts wait on those that are
+    evicted: Ints  # what has left such a channel, and has no species yet
+    evicted_size: int
+
     # How much of the machine's arrays is in use.
     cells: int
     steps: int
@@ -117,4 +123,4 @@ class State(Struct):
     logging: int
     log: Ints  # the reaction, receipt and messages of each event that drew from a bag
     log_size: int
-    host: Any  # the `Interpreter`, for hosted functions
+    host: Any  # the `Interpreter`, for hosted functions. It is a weak proxy, so a run is freed at once

@@ -97,7 +97,8 @@ class Routine:
             return result
 
         callback = ROUTINE(call)
-        machine.routine = self.address or ctypes.cast(callback, ctypes.c_void_p).value or 0
+        # `ctypes.cast` would make a cycle, which would keep the machine's arrays alive.
+        machine.routine = self.address or ctypes.c_uint64.from_address(ctypes.addressof(callback)).value
         return callback
 
     def hasten(self, machine: Machine) -> None:

@@ -69,9 +69,8 @@ class StoreLayout(NamedTuple):
     """What the interpreter needs beyond the terms, to go on along the same path."""
 
     rebuild: tuple[int, int, int]  # the size at which it next rebuilds, and the size and events at the last
-    closures: Mapping[
-        int, tuple[int, tuple[Term, ...]]
-    ]  # by species: a receipt's template and captured values
+    closures: Mapping[int, tuple[int, tuple[Term, ...]]]  # by species: a template, and what it captured
+    parked: int  # how many of the first species are on linear channels
 
 
 class Configuration(NamedTuple):

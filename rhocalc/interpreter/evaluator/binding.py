@@ -7,6 +7,7 @@ import math
 
 from rhocalc import limits
 from rhocalc.calculus.values import Undefined, number
+from rhocalc.engine.codegen.underflow import unless_lost
 from rhocalc.engine.kernels.machine import RATE, TIMES
 from rhocalc.engine.network.network import add_drawn_weight
 from rhocalc.interpreter.bytecode.instructions import (
@@ -129,7 +130,8 @@ def bind(s: State, address: int) -> int:
         s.claims += UNDECIDED
     elif operation == SCALE:
         level = to_level(s, s.slots[a])
-        s.coefficient = s.coefficient / level if b == 1 else s.coefficient * level
+        scaled = s.coefficient / level if b == 1 else s.coefficient * level
+        s.coefficient = unless_lost(scaled, s.coefficient, level)
     elif operation == FACTOR:
         add_factor(s, TIMES, s.slots[a] >> 1, 0)
         s.uses[s.slots[a] >> 1] += b

@@ -77,11 +77,11 @@ def keep_fault(s: State, index: int) -> None:
 
 
 @hosted
-def raise_fault(s: State, record: int) -> None:
-    """Raise the fault in a body. The record is its reaction's, or 0."""
+def raise_fault(s: State, receipt: int) -> None:
+    """Raise the fault that is waiting. `receipt` is the node whose body has it, or 0."""
     error = s.host.fault
-    if record:
-        error = error.at(s.host.parts_of(Reaction(s.records, record))[0].place)
+    if receipt:
+        error = error.at(s.host.codec.decode(receipt).place)
     raise error.during_run() if s.host.has_started else error
 
 

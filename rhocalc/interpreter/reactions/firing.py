@@ -10,6 +10,7 @@ from rhocalc.interpreter.bytecode.instructions import REMOVAL
 from rhocalc.interpreter.evaluator.binding import remember
 from rhocalc.interpreter.evaluator.fallbacks import raise_fault, raise_update_fault
 from rhocalc.interpreter.evaluator.loop import run
+from rhocalc.interpreter.reactions.linear import open_redex
 from rhocalc.interpreter.reactions.pricing import body_of, code_of, is_consumed, push_costs
 from rhocalc.interpreter.reactions.products import (
     AS_DECLARED,
@@ -67,14 +68,16 @@ def fire_reaction(s: State, index: int) -> int:
     drawn = _take(s, reaction)
     if reaction.stage == UNFIRED:
         reaction.stage = EVALUATED if drawn else FIRED_ONCE
-    if reaction.group != 0 and not (
-        run(s, abs(body_of(s, s.inputs[0], reaction.group))) and flatten(s, start)
-    ):
-        raise_fault(s, reaction.at)
+    is_linear = index < s.has_linear
+    if is_linear:
+        open_redex(s, s.inputs[0])
+    receipt = s.inputs[0] if reaction.group != 0 or is_linear else 0
+    if receipt != 0 and not (run(s, abs(body_of(s, receipt, reaction.group))) and flatten(s, start)):
+        raise_fault(s, receipt)
     key = code_of(s, reaction.key)
     if key.costs != 0:
         _pay(s, reaction)
-    if reaction.group != 0:
+    if receipt != 0:
         deliver(s, AS_DECLARED)
     drop_cancelled(s)
     if key.update != 0:

@@ -33,7 +33,7 @@ from rhocalc.interpreter.tables.records import (
     reactant,
     reactant_count,
 )
-from rhocalc.interpreter.values.heap import SEND, kind_of, link_of, set_link
+from rhocalc.interpreter.values.heap import PERSISTENT_SEND, kind_of, link_of, set_link
 from rhocalc.interpreter.values.sweeping import sweep
 from rhocalc.native.host import reserve
 from rhocalc.native.kernel import inline, kernel
@@ -63,7 +63,7 @@ def _is_persistent(s: State, reaction: Reaction, position: int) -> bool:
     sample = reactant(s, reaction, position).sample
     if position == 0 and reaction.group != 0:
         return template_of(s, sample).kind != LINEAR
-    return kind_of(s, sample) != SEND
+    return kind_of(s, sample) == PERSISTENT_SEND
 
 
 @kernel

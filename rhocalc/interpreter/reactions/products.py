@@ -5,14 +5,18 @@ import math
 from rhocalc import limits
 from rhocalc.engine.kernels.machine import DROP, LARGE, TIMER, Droppable
 from rhocalc.engine.kernels.timers import schedule_after
+from rhocalc.interpreter.bytecode.instructions import LINEAR
 from rhocalc.interpreter.evaluator.fallbacks import delay_in_python, refuse_start
 from rhocalc.interpreter.evaluator.loop import run, times
+from rhocalc.interpreter.reactions.linear import park_message, park_receipt
 from rhocalc.interpreter.reactions.species import (
     add_members,
     channel_of_message,
     is_message,
+    list_arms,
     species_of,
     species_of_message,
+    species_of_receipt,
     template_of,
 )
 from rhocalc.interpreter.state import State
@@ -144,12 +148,21 @@ def deliver(s: State, excess: int) -> None:
     for position in range(s.product_count):
         product = product_at(s, position)
         node, copies = product.node, product.copies
-        if not is_message(s, node):
+        may_park = s.has_linear != 0 and copies == 1
+        if kind_of(s, node) == RECEIPT:
+            start = list_arms(s, node)
+            if may_park and template_of(s, node).kind == LINEAR and park_receipt(s, node, start + 2):
+                s.stack_size = start
+                continue
+            species = Species(s.records, species_of_receipt(s, node, start))
+        elif not is_message(s, node):
             if kind_of(s, node) == AFTER:
                 make_timer_room(s, 1)
                 schedule_after(s.machine, _delay(s, node), new_arrival(s, _delayed(s, node, copies), False))
                 continue
             species = Species(s.records, species_of(s, node))
+        elif may_park and park_message(s, node):
+            continue
         else:
             channel = channel_of_message(s, node)
             if channel.flags & PRINTS != 0:

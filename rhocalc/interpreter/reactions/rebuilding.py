@@ -8,6 +8,7 @@ from rhocalc.engine.kernels.allocation import clear_reactions
 from rhocalc.engine.kernels.machine import FIRST_KEY
 from rhocalc.engine.kernels.timers import TIMER_SIZE, Timer
 from rhocalc.interpreter.evaluator.fallbacks import raise_fault
+from rhocalc.interpreter.reactions.linear import add_linear_reaction
 from rhocalc.interpreter.reactions.pricing import KEY_CODE_SIZE, price_new
 from rhocalc.interpreter.reactions.products import REFUSED, deliver, flatten
 from rhocalc.interpreter.reactions.species import add_members, species_of
@@ -33,8 +34,9 @@ from rhocalc.interpreter.values.heap import (
     push,
     push_work,
     size_of,
+    waiting_on,
 )
-from rhocalc.interpreter.values.sweeping import is_marked, mark, start_marking, sweep
+from rhocalc.interpreter.values.sweeping import is_marked, mark, mark_linked, start_marking, sweep
 from rhocalc.limits import KEPT_SPECIES
 from rhocalc.native.host import reserve
 from rhocalc.native.kernel import inline, kernel
@@ -84,7 +86,7 @@ def rebuild(s: State) -> None:
         Timer(m.timer, TIMER_SIZE * n).arrival = float(new_arrival(s, s.stack[end + n], False))
     s.stack_size = end
     _restore_entries(s, entries)
-    restore_members(s, start)
+    restore_members(s, start, 0)
     for cell in range(s.observed_cells):  # adding the members has counted them a second time
         m.value[cell] = s.saved[cell]
     price_new(s)
@@ -96,7 +98,11 @@ def rebuild(s: State) -> None:
 @inline
 def _push_members(s: State, species: Species) -> None:
     count, bag = int(s.machine.value[species.cell]), Bag(s.records, species.bag)
-    if bag.at != 0 and count != 0:
+    if s.has_linear != 0 and species.at == s.species[0]:
+        for place in range(count):
+            push(s, s.members[bag.first + place])
+            push(s, 2)
+    elif bag.at != 0 and count != 0:
         _push_distinct(s, bag)
     elif count != 0:
         push(s, item(s, species.sample, 1) if kind_of(s, species.sample) == LOOKUP else species.sample)
@@ -129,11 +135,15 @@ def _push_distinct(s: State, bag: Bag) -> None:
 
 
 @kernel
-def restore_members(s: State, start: int) -> None:
-    """Add the parts on the stack to the term as they are. One with no copies only makes its species."""
+def restore_members(s: State, start: int, parked: int) -> None:
+    """Add the parts on the stack to the term as they are. One with no copies only makes its species.
+
+    The first few were `parked` on linear channels, and go back there.
+    """
     for at in range(start, s.stack_size, 2):
         node, copies = s.stack[at], s.stack[at + 1] >> 1
-        if kind_of(s, node) == SCOPE:  # the network keeps the parts that private names tie as one species
+        # The network keeps the parts that private names tie as one species, which is a scope.
+        if kind_of(s, node) == SCOPE or at < start + 2 * parked:
             push(s, node if copies != 0 else NIL)
             push(s, copies << 1)
             if not flatten(s, s.stack_size - 2):
@@ -158,6 +168,7 @@ def _save_entries(s: State, start: int) -> int:
         s.saved[cell] = m.value[cell]
     if s.entry_count != 0 and s.names != 0:
         start_marking(s)
+        mark_linked(s, False)
         for at in range(start, s.stack_size):
             mark(s, s.stack[at])
     for n in range(s.entry_count):
@@ -213,7 +224,7 @@ def clear_store(s: State) -> None:
     m, at = s.machine, 0
     while at < s.heap_size:
         if s.heap[at] & CANONICAL != 0 and kind_of(s, at << 1 | 1) != CASE:
-            s.heap[at + LINK] = 0
+            s.heap[at + LINK] = -waiting_on(s, at << 1 | 1)
         at += ITEMS + size_of(s, at << 1 | 1)
     clear_reactions(m)
     for cell in range(s.observed_cells):
@@ -223,3 +234,5 @@ def clear_store(s: State) -> None:
     s.cells, s.steps, s.operands, s.readers = s.observed_cells, 3, 1, 2
     s.copies_size = s.arrival_count = 1
     new_record(s, CHANNEL_SIZE)  # any record at offset 0 reads as zeros
+    if s.has_linear != 0:
+        add_linear_reaction(s)

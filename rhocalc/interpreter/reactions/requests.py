@@ -10,6 +10,7 @@ from rhocalc.engine.kernels.machine import (
 from rhocalc.interpreter.evaluator.fallbacks import raise_fault, take_arrays
 from rhocalc.interpreter.evaluator.loop import run
 from rhocalc.interpreter.reactions.firing import arrive, bring_in, fire_reaction, work_ahead
+from rhocalc.interpreter.reactions.linear import admit_evicted, evict_all, push_parked
 from rhocalc.interpreter.reactions.pricing import price_new
 from rhocalc.interpreter.reactions.products import REFUSED
 from rhocalc.interpreter.reactions.rebuilding import (
@@ -19,10 +20,11 @@ from rhocalc.interpreter.reactions.rebuilding import (
     size_of_store,
 )
 from rhocalc.interpreter.state import State
+from rhocalc.interpreter.tables.changes import apply_changes
 from rhocalc.interpreter.values.sweeping import sweep
 
 # What Python may ask for, beside the event loop's requests.
-RUN, START, RESTORE, WORK_AHEAD, REBUILD, REBUILD_IF_WORTHWHILE = range(3, 9)
+RUN, START, RESTORE, WORK_AHEAD, REBUILD, REBUILD_IF_WORTHWHILE, LIST_PARKED, EVICT_ALL = range(3, 11)
 
 
 def interpret(s: State, request: int, argument: int) -> int:
@@ -31,6 +33,9 @@ def interpret(s: State, request: int, argument: int) -> int:
         if s.sample_routine == 0 or s.sampled_epoch == s.machine.epoch:
             return FIRED
         s.sampled_epoch = s.machine.epoch
+    if request == LIST_PARKED:
+        push_parked(s)
+        return FIRED
     if s.shared != 0:
         take_arrays(s)
     if request == INTERPRET_REACTION:
@@ -42,9 +47,11 @@ def interpret(s: State, request: int, argument: int) -> int:
     else:
         status = FIRED
         if request == RESTORE:
-            restore_members(s, 0)
+            restore_members(s, 0, argument)
         elif request == WORK_AHEAD:
             status = work_ahead(s, argument)
+        elif request == EVICT_ALL:
+            evict_all(s)
         elif request == REBUILD:
             rebuild(s)
         elif request == REBUILD_IF_WORTHWHILE:
@@ -53,6 +60,9 @@ def interpret(s: State, request: int, argument: int) -> int:
             raise_fault(s, 0)
         if request == RUN:  # its result is on the stack, where a sweep would lose it
             return status
+    if s.evicted_size != 0:
+        admit_evicted(s)
+        apply_changes(s)
     if s.machine.reactions < s.reaction_count:
         price_new(s)
     if s.heap_size > s.sweep_at:

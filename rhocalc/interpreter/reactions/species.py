@@ -36,6 +36,7 @@ from rhocalc.interpreter.values.heap import (
     LOOKUP,
     PERSISTENT_SEND,
     RECEIPT,
+    REDEX,
     SEND,
     item,
     kind_of,
@@ -94,7 +95,9 @@ def species_of(s: State, word: int) -> int:
     """The species of any part of a term. A value that is run as a process only has to be counted."""
     if is_message(s, word):
         return species_of_message(s, channel_of_message(s, word), word)
-    return species_of_receipt(s, word) if kind_of(s, word) == RECEIPT else _inert_species(s, word)
+    if kind_of(s, word) == RECEIPT:
+        return species_of_receipt(s, word, list_arms(s, word))
+    return int(s.species[0]) if kind_of(s, word) == REDEX else _inert_species(s, word)
 
 
 @inline
@@ -313,14 +316,20 @@ def _take_out_suited(s: State, channel: Channel, species: Species, test: int) ->
 # ---- Receipts
 
 
-@kernel
-def species_of_receipt(s: State, closure: int) -> int:
-    """A receipt's routine lists its arms on the stack, and that list is what its species is known by."""
+@inline
+def list_arms(s: State, closure: int) -> int:
+    """Leave on the stack the key that a receipt's species is known by. Its arms start two words in."""
     start = start_key(s, RECEIPTS)
     push(s, template_of(s, closure).kind << 1)
     s.inputs[0] = closure
     if not run(s, template_of(s, closure).routine):
         raise_fault(s, 0)
+    return start
+
+
+@kernel
+def species_of_receipt(s: State, closure: int, start: int) -> int:
+    """Take what `list_arms` left on the stack."""
     first_port = _resolve_ports(s, start + 2)
     owner = Channel(s.records, first_port)
     first, key = Species(s.records, owner.receipt if first_port != 0 and s.splits_all == 0 else 0), 0

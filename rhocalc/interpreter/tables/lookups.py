@@ -41,7 +41,11 @@ def start_key(s: State, table: int) -> int:
 @inline
 def channel_of(s: State, word: int) -> int:
     node = canonical(s, word) if is_node(word) else key_of(s, NUMBERED_CHANNEL, word, 0)
-    if link_of(s, node) == 0:
+    if link_of(s, node) <= 0:
+        if link_of(s, node) < 0:  # it was linear until now
+            reserve(s.evicted, s.evicted_size + 1)
+            s.evicted[s.evicted_size] = -link_of(s, node)
+            s.evicted_size += 1
         set_link(s, node, new_record(s, CHANNEL_SIZE))
     return link_of(s, node)
 

@@ -35,6 +35,7 @@ INTEGER = 16  # what `kind_of` gives for a word that is no node
 MAP = 17  # the root of its tree, and its number of keys; see `maps.py`
 SET = 18
 BRANCH = 19  # of such a tree
+REDEX = 20  # a receipt, then for each bind its message or else its name, and its arity; see `linear.py`
 KIND_BITS = 31
 
 # The roles of a FOREIGN node: a graph, whose tables stand in place of the names, and two kinds of channel.
@@ -42,7 +43,7 @@ GRAPH, PRINTING, ACKNOWLEDGING = -1, 1, 2
 
 # A header holds the size, the depth of lists within lists, this flag, and the kind.
 CANONICAL = 32  # no other canonical node is congruent to this one
-_DEPTH_SHIFT, _SIZE_SHIFT = 8, 24
+_DEPTH_SHIFT, SIZE_SHIFT = 8, 24
 FLAT_LIST = LIST | 1 << _DEPTH_SHIFT  # a list that is known to hold no lists
 
 # The link of a canonical node is the record that belongs to it, such as a channel's. The link of any other
@@ -68,7 +69,7 @@ def kind_of(s: State, word: int) -> int:
 
 @inline
 def size_of(s: State, node: int) -> int:
-    return int(s.heap[node >> 1]) >> _SIZE_SHIFT
+    return int(s.heap[node >> 1]) >> SIZE_SHIFT
 
 
 @inline
@@ -89,6 +90,12 @@ def link_of(s: State, node: int) -> int:
 @inline
 def set_link(s: State, node: int, link: int) -> None:
     s.heap[(node >> 1) + LINK] = link
+
+
+@inline
+def waiting_on(s: State, node: int) -> int:
+    """What waits on a node that is the name of a linear channel, or else 0."""
+    return max(-link_of(s, node), 0) if kind_of(s, node) == NAME else 0
 
 
 @inline
@@ -114,7 +121,7 @@ def allocate(s: State, kind: int, size: int) -> int:
     s.heap_size = at + ITEMS + size
     if s.heap_size > len(s.heap):
         _enlarge(s)
-    s.heap[at], s.heap[at + LINK] = size << _SIZE_SHIFT | kind, 0
+    s.heap[at], s.heap[at + LINK] = size << SIZE_SHIFT | kind, 0
     return at << 1 | 1
 
 

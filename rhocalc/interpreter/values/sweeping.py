@@ -18,6 +18,7 @@ from rhocalc.interpreter.values.heap import (
     pop_work,
     push_work,
     size_of,
+    waiting_on,
 )
 from rhocalc.native.host import reserve
 from rhocalc.native.kernel import inline, kernel
@@ -77,6 +78,7 @@ def _visit_roots(s: State, moves: bool) -> None:
     _visit(s, s.entries, 0, 2 * s.entry_count, 2, moves)
     _visit(s, s.printed, 0, s.printed_size, 1, moves)
     _visit(s, s.forced, 0, len(s.forced) * s.is_forced, 1, moves)
+    _visit(s, s.evicted, 0, s.evicted_size, 1, moves)
     _visit(s, s.log, 0, s.log_size, 1, moves)
     for n in range(s.rooted_count):
         _visit(s, s.records, s.rooted[n], s.rooted[n] + 1, 1, moves)
@@ -88,14 +90,22 @@ def _is_hashed(s: State, node: int) -> bool:
 
 
 @kernel
+def mark_linked(s: State, with_records: bool) -> None:
+    """Mark what waits on linear channels and, if asked, each node that has a record."""
+    at = 0
+    while at < s.heap_size:
+        if waiting_on(s, at << 1 | 1) != 0:
+            mark(s, waiting_on(s, at << 1 | 1))
+        elif with_records and (at <= NIL >> 1 or (s.heap[at] & CANONICAL != 0 and s.heap[at + LINK] != 0)):
+            mark(s, at << 1 | 1)
+        at += ITEMS + size_of(s, at << 1 | 1)
+
+
+@kernel
 def sweep(s: State) -> None:
     start_marking(s)
     _visit_roots(s, False)
-    at = 0
-    while at < s.heap_size:
-        if at <= NIL >> 1 or (s.heap[at] & CANONICAL != 0 and s.heap[at + LINK] != 0):
-            mark(s, at << 1 | 1)
-        at += ITEMS + size_of(s, at << 1 | 1)
+    mark_linked(s, True)
     at = kept = hashed = 0
     base = s.work_size
     while at < s.heap_size:
@@ -125,7 +135,11 @@ def _slide(s: State, base: int) -> None:
         at = s.work[position] >> 1
         node = _moved(s, s.work[position])
         header, link, to = heap[at], heap[at + LINK], node >> 1
-        heap[to], heap[to + LINK] = header, link if header & CANONICAL != 0 else _moved(s, link)
+        if header & CANONICAL == 0:
+            link = _moved(s, link)
+        elif link < 0:
+            link = -_moved(s, -link)
+        heap[to], heap[to + LINK] = header, link
         for n in range(ITEMS, ITEMS + size_of(s, node)):
             heap[to + n] = _moved(s, heap[at + n])
         if _is_hashed(s, node):

@@ -77,6 +77,7 @@ _LAYOUT: dict[str, Any] = {
     "weight_seed": (_whole(0, 2**64 - 1),) * 2,
     "collection": (_whole(1, 2**53), _COUNT, _COUNT),
     "store": (_COUNT,) * 3,
+    "linear": _COUNT,
     "closures": [(_COUNT, _COUNT, _INDICES)],
 }
 # Fields that earlier releases did not write, with what their absence means.
@@ -86,6 +87,7 @@ _OPTIONAL: dict[str, Any] = {
     "remainders": None,
     "weight_seed": [0, 0],
     "store": None,
+    "linear": 0,
     "closures": [],
 }
 
@@ -157,7 +159,7 @@ def _encoded(program: Program, checkpoint: Checkpoint) -> dict[str, Any]:
     layout = {}
     if saved.layout:
         closures = [(n, template, values(held)) for n, (template, held) in saved.layout.closures.items()]
-        layout = {"store": saved.layout.rebuild, "closures": closures}
+        layout = {"store": saved.layout.rebuild, "linear": saved.layout.parked, "closures": closures}
     return {
         **_identity(program, names)[0].fingerprint._asdict(),
         "time": saved.time,
@@ -265,7 +267,9 @@ class _Decoder:
             scale=FIRST_SCALE if fields["scale"] is None else 2.0 ** fields["scale"],
             remainders=_remainders(fields, list(traces)) if fields["remainders"] else Remainders(),
             weight_seed=tuple(fields["weight_seed"]),
-            layout=StoreLayout(tuple(fields["store"]), closures) if fields["store"] else None,
+            layout=StoreLayout(tuple(fields["store"]), closures, fields["linear"])
+            if fields["store"]
+            else None,
         )
 
     def _values(self, written: list[int | str], access: Access) -> tuple[Term, ...]:
