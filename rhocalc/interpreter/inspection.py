@@ -98,9 +98,8 @@ def inspect(runtime: Runtime, redex: Redex) -> Inspection:
     limits = {cell: value[most] for kind, cell, most in gates if kind == AT_MOST}
     has_room = all(value[cell] <= most for cell, most in limits.items())
     parts = ([shape.receipt] if shape.receipt else []) + list(shape.messages)
-    present = (
-        member.copies for member in redex.members
-    )  # a linear redex is one member, whose parts are single
+    # A linear redex is one member, and has one copy of each of its parts.
+    present = (member.copies for member in redex.members)
     reactants = Counter(zip_longest(parts, present, fillvalue=1))
     return Inspection(
         shape,

@@ -289,7 +289,7 @@ class Interpreter(Runtime):
         if same_receipt:
             records = shortcuts.view(s.records)
             reaction = Reaction(records, reactions)
-            is_known = (reaction.group == 0) | (Species(records, records[reaction.end]).bag == 0)
+            is_known = Species(records, records[reaction.end]).bag == 0
             drawn, reactions = drawn[is_known], reactions[is_known]
         found[drawn] = np.searchsorted(shortcuts.view(s.reactions)[: s.reaction_count], reactions)
         return found

@@ -34,6 +34,7 @@ from rhocalc.interpreter.tables.lookups import NUMBERED_CHANNEL
 from rhocalc.interpreter.tables.records import Reaction
 from rhocalc.interpreter.values import heap
 from rhocalc.interpreter.values.equality import clear_interned
+from rhocalc.logic.formulae import ANYTHING
 from rhocalc.native.primitives import delegate
 from rhocalc.theory.keys import Key
 
@@ -71,6 +72,7 @@ class Runtime:
         self._callback = routine.interpreted(m)
         self.state = s = State(machine=m, host=proxy(self), pools=1, sampled_epoch=-1)
         s.inputs, s.chosen = array("i", [0, 0]), array("i", [0])
+        s.large_bags = array("q", [0, 0])
         m.arrival, s.arriving = array("i", [0] * 4), array("i", [0])
         clear_interned(s, 0)
         compiler = TheoryCompiler(routine)
@@ -107,6 +109,7 @@ class Runtime:
         s.channel_routine, s.setup_routine = compiler.channels(), compiler.registrations()
         s.blocks, s.splits_all = theory.blocks, theory.blocks or any(map(looks_at_receipts, theory.keys))
         s.has_linear = not s.splits_all and allows_linear_channels(compiler)
+        s.all_messages = compiler.sums.get(ANYTHING, 0)
         self.codec.load()
 
     # ---- Copying
@@ -172,12 +175,8 @@ class Runtime:
         s = self.state
         if not s.parked:
             return array("q")
-        stack, s.stack, size, s.stack_size = (
-            s.stack,
-            array("q"),
-            s.stack_size,
-            0,
-        )  # a copy may share the stack
+        stack, size = s.stack, s.stack_size
+        s.stack, s.stack_size = array("q"), 0  # another state may share the stack
         self.serve(requests.LIST_PARKED)
         nodes: array[int] = s.stack[: s.stack_size]
         s.stack, s.stack_size = stack, size

@@ -49,6 +49,7 @@ class State(Struct):
     members: Ints  # of all bags
     members_size: int
     member_count: int
+    large_bags: Longs  # the last two that were drawn from
     copies: Floats  # for the bags whose members have counts
     copies_size: int
     entries: Ints  # (address, cell) of each weight and trace
@@ -67,6 +68,7 @@ class State(Struct):
     # Linear channels.
     has_linear: int  # whether private channels may be linear
     parked: int  # how many messages and receipts wait on those that are
+    all_messages: int  # the cell that counts the messages on every channel, or 0
     evicted: Ints  # what has left such a channel, and has no species yet
     evicted_size: int
 

@@ -50,15 +50,16 @@ def _output(first: int, last: int) -> int:
 
 
 @inline
-def bits(state: Words) -> int:
-    result = _output(state[0], state[3])
-    a, b, c, d = state[0], state[1], state[2], state[3]
+def _stepped(a: int, b: int, c: int, d: int) -> tuple[int, int, int, int]:
     c ^= a
     d ^= b
-    state[0] = a ^ d
-    state[1] = b ^ c
-    state[2] = c ^ word(b << word(17))
-    state[3] = _rotate(d, 45)
+    return a ^ d, b ^ c, c ^ word(b << word(17)), _rotate(d, 45)
+
+
+@inline
+def bits(state: Words) -> int:
+    result = _output(state[0], state[3])
+    state[0], state[1], state[2], state[3] = _stepped(state[0], state[1], state[2], state[3])
     return result
 
 
@@ -77,10 +78,12 @@ def uniform(state: Words) -> float:
 
 
 @inline
-def after_next(state: Words) -> int:
-    """What `bits` will give the second time from now."""
-    mixed = state[3] ^ state[1]
-    return _output(state[0] ^ mixed, _rotate(mixed, 45))
+def ahead(state: Words, calls: int) -> int:
+    """What the last of so many calls of `bits` will give."""
+    a, b, c, d = state[0], state[1], state[2], state[3]
+    for _ in range(calls - 1):
+        a, b, c, d = _stepped(a, b, c, d)
+    return _output(a, d)
 
 
 @inline

@@ -6,7 +6,7 @@ from scipy.stats import chisquare
 
 from rhocalc.native import random
 from rhocalc.native.kernel import Native
-from rhocalc.native.random import after_next, bits, exponential
+from rhocalc.native.random import ahead, bits, exponential
 from rhocalc.native.struct import Floats, Struct, Words, struct
 
 
@@ -17,7 +17,7 @@ def test_the_published_stream_of_xoshiro256_plus_plus():
 
 def test_a_look_ahead_is_the_second_draw():
     state = array("Q", [1, 2, 3, 4])
-    assert after_next(state) == [bits(state), bits(state)][1]
+    assert ahead(state, 2) == [bits(state), bits(state)][1]
 
 
 def test_the_layers_of_the_ziggurat_have_one_area():

@@ -11,7 +11,7 @@ from rhocalc.engine.kernels.machine import ROOT, Machine
 from rhocalc.engine.kernels.pools import draw, pool_of
 from rhocalc.native.kernel import inline, kernel
 from rhocalc.native.primitives import pattern, prefetch, word
-from rhocalc.native.random import after_next, bits, scaled, uniform
+from rhocalc.native.random import ahead, bits, scaled, uniform
 from rhocalc.native.struct import Longs
 
 FEW_REACTIONS = 64  # with no more than these, every sum is exact as a float too
@@ -131,7 +131,7 @@ def select(m: Machine) -> int:
         prefetch(m.value, reactant)
         prefetch(m.reader, m.first_reader[reactant])
     # This event will seldom move the next draw to another parent of leaves, so that is found now.
-    _aim(m, scaled(after_next(m.random), total))
+    _aim(m, scaled(ahead(m.random, 2), total))
     return reaction
 
 

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 
 from rhocalc.calculus.terms import Name, is_closed
+from rhocalc.engine.network.watching import contained
 from rhocalc.interpreter.bytecode import instructions as op
 from rhocalc.interpreter.bytecode.theories import TheoryCompiler
 from rhocalc.logic.formulae import ANYTHING, And, Equal, Formula, Items, Or
 from rhocalc.logic.index import anchors
+from rhocalc.logic.spatial import Out
 from rhocalc.theory.keys import Remove, statements
 from rhocalc.theory.rates import is_op
 
@@ -22,7 +24,13 @@ def allows_linear_channels(compiler: TheoryCompiler) -> bool:
 def _namespaces(compiler: TheoryCompiler) -> Iterator[Formula]:
     """Those that keys claim, that are counted or bounded, or that a firing or an `at` takes from."""
     theory = compiler.routine.theory
-    yield from (*compiler.sums, *compiler.counted)
+    yield from compiler.counted
+    yield from (namespace for namespace in compiler.sums if namespace != ANYTHING)  # that count is kept up
+    for reading in compiler.cells:
+        if reading.kind == "payloads":
+            yield reading.args[0]
+        elif reading.kind == "holds" and type(message := contained(reading.args[0])) is Out:
+            yield message.channel
     yield from (capacity.namespace for capacity in theory.capacities)
     yield from (namespace for namespace, _, _ in theory.geometries)
     for key in theory.keys:

@@ -10,7 +10,7 @@ Anything else that comes to the channel *evicts* what waits there, which then be
 from rhocalc.interpreter.reactions.species import add_members, species_of
 from rhocalc.interpreter.state import State
 from rhocalc.interpreter.tables.bags import Bag, new_bag, refuse_members, remove_one
-from rhocalc.interpreter.tables.changes import change_count
+from rhocalc.interpreter.tables.changes import change, change_count
 from rhocalc.interpreter.tables.lookups import channel_of
 from rhocalc.interpreter.tables.records import (
     REACTION_SIZE,
@@ -70,13 +70,13 @@ def park_message(s: State, message: int) -> bool:
         return False
     if link_of(s, name) == 0:
         set_link(s, name, -message)
-        _count_parked(s)
+        _count_parked(s, 0, 1)
         return True
     redex = -link_of(s, name)
     for bind in range(1, size_of(s, redex) if kind_of(s, redex) == REDEX else 0, 2):
         if item(s, redex, bind) == name and item(s, redex, bind + 1) >> 1 == size_of(s, message) - 1:
             set_item(s, redex, bind, message)
-            _count_parked(s)
+            _count_parked(s, 0, 1)
             _set_lack(s, redex, link_of(s, redex) + 2)
             return True
     return False
@@ -99,7 +99,7 @@ def park_receipt(s: State, closure: int, arm: int) -> bool:
         set_item(s, redex, 2 + 2 * bind, arity)
         lack -= 2 * int(link_of(s, name) == 0)
         set_link(s, name, -redex)
-    _count_parked(s)
+    _count_parked(s, 1, 0)
     _set_lack(s, redex, lack)
     return True
 
@@ -118,8 +118,10 @@ def _may_listen(s: State, first: int, at: int) -> bool:
 
 
 @inline
-def _count_parked(s: State) -> None:
-    s.parked += 1
+def _count_parked(s: State, receipts: int, messages: int) -> None:
+    s.parked += receipts + messages
+    if s.all_messages != 0 and messages != 0:
+        change(s, s.all_messages, float(messages))
     if s.parked > SPECIES:
         refuse_members(s, s.parked)
 
@@ -142,7 +144,7 @@ def open_redex(s: State, redex: int) -> None:
     for position in range(1, parts):
         s.inputs[position] = item(s, redex, 2 * position - 1)
         set_link(s, item(s, s.inputs[position], 0), 0)
-    s.parked -= parts
+    _count_parked(s, -1, 1 - parts)
 
 
 @inline
@@ -160,7 +162,7 @@ def admit_evicted(s: State) -> None:
         s.evicted_size -= 1
         node = s.evicted[s.evicted_size]
         if kind_of(s, node) != REDEX:
-            s.parked -= 1
+            _count_parked(s, -int(kind_of(s, node) != SEND), -int(kind_of(s, node) == SEND))
             add_members(s, Species(s.records, species_of(s, node)), node, 1)
         elif link_of(s, node) != _EVICTED:
             _take_apart(s, node)

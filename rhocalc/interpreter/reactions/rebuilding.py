@@ -36,7 +36,7 @@ from rhocalc.interpreter.values.heap import (
     size_of,
     waiting_on,
 )
-from rhocalc.interpreter.values.sweeping import is_marked, mark, mark_linked, start_marking, sweep
+from rhocalc.interpreter.values.sweeping import is_marked, mark, mark_linked, start_marking
 from rhocalc.limits import KEPT_SPECIES
 from rhocalc.native.host import reserve
 from rhocalc.native.kernel import inline, kernel
@@ -90,7 +90,6 @@ def rebuild(s: State) -> None:
     for cell in range(s.observed_cells):  # adding the members has counted them a second time
         m.value[cell] = s.saved[cell]
     price_new(s)
-    sweep(s)
     s.rebuilds += 1
     plan_rebuild(s, 3 * size_of_store(s) + SLACK)
 
@@ -233,6 +232,7 @@ def clear_store(s: State) -> None:
     s.members_size = s.member_count = s.free_arrival = s.changes = s.first_change = 0
     s.cells, s.steps, s.operands, s.readers = s.observed_cells, 3, 1, 2
     s.copies_size = s.arrival_count = 1
+    s.large_bags[0] = s.large_bags[1] = 0
     new_record(s, CHANNEL_SIZE)  # any record at offset 0 reads as zeros
     if s.has_linear != 0:
         add_linear_reaction(s)

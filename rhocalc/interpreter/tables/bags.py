@@ -10,7 +10,8 @@ from rhocalc.interpreter.tables.records import new_record
 from rhocalc.limits import SPECIES
 from rhocalc.native.host import hosted, reserve
 from rhocalc.native.kernel import inline, kernel
-from rhocalc.native.random import bits, scaled
+from rhocalc.native.primitives import prefetch
+from rhocalc.native.random import ahead, bits, scaled
 from rhocalc.native.struct import Record
 
 
@@ -22,6 +23,8 @@ class Bag(Record):
 
 
 BAG_SIZE = len(Bag.fields)
+_CACHED, _ROUNDING = 8192, 255  # members
+_DRAWS_IN_EVENT = 3  # usually: the wait, the reaction and one member
 
 
 @inline
@@ -49,7 +52,34 @@ def insert(s: State, bag: Bag, node: int, copies: int) -> None:
 def draw_position(s: State, bag: Bag) -> int:
     if bag.counts != 0:
         return _draw_by_copies(s, bag)
+    if bag.size > _CACHED:
+        return _draw_from_large(s, bag)
     return scaled(bits(s.machine.random), bag.size) if bag.size > 1 else 0
+
+
+@inline
+def _place(bag: Bag, drawn: int) -> int:
+    """A place that may lie past the end, and that stays the same while the size changes a little."""
+    return scaled(drawn, (bag.size | _ROUNDING) + 1)
+
+
+@kernel
+def _draw_from_large(s: State, bag: Bag) -> int:
+    """Waiting for memory is most of the cost here, so what the next two events may draw is loaded early."""
+    random, place = s.machine.random, bag.size
+    while place >= bag.size:
+        place = _place(bag, bits(random))
+    if s.large_bags[0] != bag.at:
+        s.large_bags[0], s.large_bags[1] = bag.at, s.large_bags[0]
+    sooner, later = ahead(random, _DRAWS_IN_EVENT), ahead(random, 2 * _DRAWS_IN_EVENT)
+    for n in range(2):
+        other = Bag(s.records, s.large_bags[n])
+        prefetch(s.members, other.first + _place(other, later))
+        if _place(other, sooner) < other.size:
+            node = s.members[other.first + _place(other, sooner)] >> 1
+            for offset in range(-8, 9, 8):  # what one body made lies side by side
+                prefetch(s.heap, node + offset)
+    return place
 
 
 @inline

@@ -22,9 +22,12 @@ from rhocalc.interpreter.values.heap import (
 )
 from rhocalc.native.host import reserve
 from rhocalc.native.kernel import inline, kernel
+from rhocalc.native.primitives import prefetch
 from rhocalc.native.struct import Ints
 
 _NURSERY = 2**15  # words that are allocated between sweeps, at least. They fit in the second-level cache
+_AHEAD = 12  # roots whose nodes are loaded early
+_ROOMY = 2**21  # words by which a heap may grow further between sweeps, to make them rarer
 
 
 @inline
@@ -65,9 +68,12 @@ def _moved(s: State, word: int) -> int:
 @kernel
 def _visit(s: State, roots: Ints, start: int, stop: int, step: int, moves: bool) -> None:
     for n in range(start, stop, step):
+        coming = roots[min(n + _AHEAD, stop - 1)]
+        prefetch(s.forward, coming >> 2)
         if moves:
             roots[n] = _moved(s, roots[n])
         else:
+            prefetch(s.heap, coming >> 1)
             mark(s, roots[n])
 
 
@@ -124,7 +130,8 @@ def sweep(s: State) -> None:
     for n in range(len(s.constants)):
         s.slots[s.constants[n]] = _moved(s, s.slots[s.constants[n]])
     s.heap_size = kept
-    s.sweep_at = 2 * kept + (s.members_size + s.rooted_count + len(s.constants)) // 2 + _NURSERY
+    roots = s.members_size + s.rooted_count + len(s.constants)
+    s.sweep_at = 2 * kept + min(2 * kept, _ROOMY) + roots // 2 + _NURSERY
 
 
 @kernel

@@ -136,6 +136,7 @@ def simulate(
 
     with limits.nesting():
         run.proceed()
+    run.listener = Listener()  # the hooks lead back to the results, and that cycle would keep the run alive
     recorder.report(len(runs))
     stop, events, end, fired = (np.array(a) for a in (s.stop, s.total_events, s.end, s.fired))
     if stop[current := s.run - s.first_run] == event_loop.UNFINISHED:
