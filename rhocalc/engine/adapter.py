@@ -234,7 +234,7 @@ class NetworkEngine:
         levels = np.empty(len(cells))
         levels[cells >= 0] = shortcuts.read_cells(self.machine, cells[cells >= 0], is_trace)
         for row in np.flatnonzero(cells < 0):
-            levels[row] = self._level((entries.table, *entries.indices[row].tolist()))
+            levels[row] = as_float(self._level((entries.table, *entries.indices[row].tolist())), "a level")
         return levels
 
     def write_all(self, entries: Entries, values: NDArray[np.float64]) -> None:

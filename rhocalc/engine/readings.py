@@ -1,6 +1,7 @@
 """The value of any expression in one configuration, whether or not the engine follows what it reads."""
 
 from collections import Counter
+from typing import cast
 
 lazy import numpy as np
 lazy from numpy.typing import NDArray
@@ -9,12 +10,13 @@ from rhocalc import limits
 from rhocalc.calculus.expressions import Reading, readings_in
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.processes import New, Send, parts
-from rhocalc.calculus.terms import STATE, Term, evaluate, truth
-from rhocalc.calculus.values import Undefined, ascending, boolean, number
+from rhocalc.calculus.terms import STATE, Real, Term, evaluate, truth
+from rhocalc.calculus.values import Undefined, ascending, boolean, number, real
 from rhocalc.engine.interface import Address, Bulk, Engine, Entries, Ranking
 from rhocalc.engine.network.species import inside
 from rhocalc.errors import RhoError
 from rhocalc.logic import whole_term
+from rhocalc.logic.formulae import formula_of
 
 
 def value_of(engine: Engine, term: Term) -> Term:
@@ -37,10 +39,10 @@ def require_counted(engine: Engine, term: Term) -> None:
             read_value(engine, reading)
 
 
-def level(engine: Engine, address: Address) -> Term:
+def level(engine: Engine, address: Address) -> Real:
     """The value of a weight or a trace."""
     is_trace = engine.theory.tables[address[0]].is_trace
-    return engine.read(Reading("trace" if is_trace else "weight", address[0], address[1:]))
+    return cast(Real, engine.read(Reading("trace" if is_trace else "weight", address[0], address[1:])))
 
 
 def levels(engine: Engine, entries: Entries) -> NDArray[np.float64]:
@@ -65,7 +67,8 @@ def most_changed_weights(engine: Engine, most: int) -> tuple[list[tuple[Address,
         return engine.most_changed_weights(most)
     weights = [(a, first) for a, first in engine.entries() if not engine.theory.tables[a[0]].is_trace]
     changed = [(a, first, last) for a, first in weights if (last := level(engine, a)) != first]
-    return sorted(changed, key=lambda row: -abs(float(row[2] - row[1])))[:most], len(changed)
+    changed.sort(key=lambda row: -abs(row[2] - real(row[1], "a level")))
+    return [*changed[:most]], len(changed)
 
 
 def read_value(engine: Engine, reading: Reading) -> Term:
@@ -78,7 +81,7 @@ def read_value(engine: Engine, reading: Reading) -> Term:
             under = (one for one in engine.families(False) if one.key.comes_under(reading, one.indices))
             return number(float(sum(family.propensity for family in under)))
         case "holds":
-            return truth(whole_term.satisfies(engine.counts(), reading.args[0]))
+            return truth(whole_term.satisfies(engine.counts(), formula_of(reading)))
         case "fired":
             if engine.read(Reading("fired", reading.subject, ())):
                 advice = f"observe it in the model, or watch it before {reading.subject} first fires"
@@ -101,5 +104,7 @@ def read_value(engine: Engine, reading: Reading) -> Term:
 
 def _messages(counts: dict[Term, int], reading: Reading) -> list[tuple[Send, int]]:
     return [
-        (part, n) for part, n in counts.items() if type(part) is Send and reading.args[0].holds(part.channel)
+        (part, n)
+        for part, n in counts.items()
+        if type(part) is Send and formula_of(reading).holds(part.channel)
     ]

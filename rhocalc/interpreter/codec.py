@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Sequence
 from contextlib import suppress
 from fractions import Fraction
+from typing import Any
 
 from rhocalc.calculus import terms
 from rhocalc.calculus.collections import Collection, Map, Set, ordered
@@ -158,7 +159,7 @@ class Codec:
         if not self._unused:
             self._unused.append(len(objects))
             objects.append(0)
-            self._terms.append(None)
+            self._terms.append(term)
         number = self._unused.pop()
         objects[number], self._terms[number] = node, term
         return number
@@ -196,17 +197,23 @@ class Codec:
                     hash(term)  # it is kept, so hashing what holds this term will not recurse
         return done[word, is_guarded]
 
+    def decode_as[T: Term](self, kind: type[T], word: int) -> T:
+        term = self.decode(word)
+        assert isinstance(term, kind)
+        return term
+
     def closure(self, node: int) -> tuple[int, tuple[Term, ...]]:
         """A closure's template, and the values that it has captured."""
-        template, *captured = [self.decode(word, is_guarded=True) for word in self.items(node)]
-        return template, tuple(captured)
+        template, *captured = self.items(node)
+        return template >> 1, tuple([self.decode(word, is_guarded=True) for word in captured])
 
     def reopened(self, template: int, captured: tuple[Term, ...], receipt: Term) -> int:
         """The node of a closure, or 0 if it is not that receipt in this model."""
         source, variables = self.compiler.closures.get(template, (None, ()))
-        fits = type(source) is Receipt and len(variables) == len(captured)
+        if type(source) is not Receipt or len(variables) != len(captured):
+            return 0
         with suppress(RhoError):
-            if fits and substituted(source, variables, *captured) == receipt:
+            if substituted(source, variables, *captured) == receipt:
                 return self.node(heap.RECEIPT, [template << 1, *map(self.encode, captured)])
         return 0
 
@@ -230,10 +237,10 @@ class Codec:
                 branches += left, right
         return words
 
-    def _assembled(self, node: int, kind: int, parts: tuple[Term, ...], is_guarded: bool) -> Term:
+    def _assembled(self, node: int, kind: int, parts: tuple[Any, ...], is_guarded: bool) -> Term:
         match kind:
             case heap.FOREIGN:
-                return self._terms[parts[0]]
+                return self._terms[int(parts[0])]
             case heap.NAME:
                 return self._name(node, parts[0])
             case heap.FLOAT:

@@ -56,7 +56,7 @@ def graph_tables(s: State, graph: Graph, encode: Callable[[Term], int]) -> list[
     ]
 
 
-def _column(values: Sequence[Term], encode: Callable[[Term], int]) -> array[int]:
+def _column(values: Sequence[Term | None], encode: Callable[[Term], int]) -> array[int]:
     column, is_floats = array("q"), isinstance(values, array)
     known: dict[Term, tuple[int, int]] = {}
     for value in values:
@@ -67,7 +67,7 @@ def _column(values: Sequence[Term], encode: Callable[[Term], int]) -> array[int]
         elif value in known:
             words = known[value]
         else:
-            words = _decimal(value) if is_floats else (encode(value), 0)
+            words = _decimal(value) if is_floats and type(value) is float else (encode(value), 0)
             if not is_floats or len(known) < _KEPT_FLOATS:
                 known[value] = words
         column.extend(words)

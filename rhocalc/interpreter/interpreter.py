@@ -16,6 +16,7 @@ lazy from numpy.typing import NDArray
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import Reading, readings_in
+from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import Term, is_dynamic, takes_draws
 from rhocalc.calculus.values import as_float, number
 from rhocalc.engine import shortcuts
@@ -157,7 +158,7 @@ class Interpreter(Runtime):
 
     def _take_lines(self) -> tuple[str, ...]:
         s = self.state
-        lines = tuple([printed_line(self.codec.decode(node)) for node in s.printed[: s.printed_size]])
+        lines = tuple([printed_line(self.codec.decode_as(Send, n)) for n in s.printed[: s.printed_size]])
         s.printed_size = 0
         return lines
 

@@ -4,7 +4,7 @@ import copy
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Self
+from typing import Any, Self, cast
 from weakref import WeakKeyDictionary, proxy
 
 from rhocalc import limits
@@ -228,7 +228,7 @@ class Runtime:
     # ---- Decoding
 
     def address_of(self, node: int) -> Address:
-        _, table, *indices = self.codec.decode(node)
+        _, table, *indices = self.codec.decode_as(tuple, node)
         return list(self.theory.tables)[table], *indices
 
     def entry_at(self, position: int) -> tuple[Address, int, float]:
@@ -264,7 +264,7 @@ class Runtime:
 
     def claim_of(self, reaction: Reaction) -> tuple[Key, tuple[Term, ...]]:
         key = self.theory.all_keys[reaction.key] if reaction.key >= 0 else NO_KEY
-        return key, self.codec.decode(reaction.indices) if reaction.indices else ()
+        return key, self.codec.decode_as(tuple, reaction.indices) if reaction.indices else ()
 
     def parts_of(
         self, reaction: Reaction, nodes: Sequence[int] = ()
@@ -273,13 +273,14 @@ class Runtime:
         s = self.state
         if nodes and heap.kind_of(s, nodes[0]) == heap.REDEX:
             closure, *binds = self.codec.items(nodes[0])
-            receipt, *taken = map(self.codec.decode, (closure, *binds[::2]))
-            return receipt, _groups(receipt)[0], tuple(taken)
+            receipt = self.codec.decode_as(Receipt, closure)
+            return receipt, _groups(receipt)[0], tuple([self.codec.decode_as(Send, n) for n in binds[::2]])
         species = [records.reactant(s, reaction, n) for n in range(records.reactant_count(s, reaction))]
-        first, *messages = map(self.decode_member, species, nodes or [0] * len(species))
+        parts = tuple(map(self.decode_member, species, nodes or [0] * len(species)))
         if not reaction.group:
-            return None, None, (first,)
-        return first, self._arm_of(first, reaction), tuple(messages)
+            return None, None, cast("tuple[Send, ...]", parts)
+        receipt = cast(Receipt, parts[0])
+        return receipt, self._arm_of(receipt, reaction), cast("tuple[Send, ...]", parts[1:])
 
     def _arm_of(self, receipt: Receipt, reaction: Reaction) -> Arm:
         """A receipt's groups, once written out, are in the order of their records."""

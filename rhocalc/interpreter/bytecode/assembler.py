@@ -49,7 +49,7 @@ class Assembler:
         self.fallbacks: dict[int, Fallback] = {}  # by address
         self.closures: dict[int, Closure] = {}  # by the offset of the template
         self.registered: list[tuple[int, list[Slot]]] = []  # the address of each indexed case, and its key
-        self._constants: dict[Any, Slot] = {}
+        self._constants: dict[Any, tuple[Slot, Term]] = {}  # the term is held, so that its id stays its own
 
     def copy(self) -> Self:
         """An assembler that can go on without changing this one."""
@@ -72,10 +72,9 @@ class Assembler:
         # Congruent processes may differ in the order that they run in, so those are told apart.
         known = (type(term), term) if type(term) in (int, str, float) else id(term)
         if known not in self._constants:
-            self._constants[known] = self.slots()
-            self._constants[known, "kept alive"] = term
-            self.unloaded.append((self._constants[known], term))
-        return self._constants[known]
+            self._constants[known] = self.slots(), term
+            self.unloaded.append(self._constants[known])
+        return self._constants[known][0]
 
     def listed(self, numbers: Sequence[int]) -> int:
         self.arguments.extend((len(numbers), *numbers))

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from rhocalc.calculus.collections import Map, Set
 from rhocalc.calculus.expressions import If, Let, Loop, Op, Ranges, Reading, drawn, suspended
@@ -13,7 +13,6 @@ from rhocalc.calculus.processes import Bundle
 from rhocalc.calculus.terms import (
     READY,
     RENAMING,
-    STATE,
     TRUE,
     Budget,
     Node,
@@ -22,6 +21,7 @@ from rhocalc.calculus.terms import (
     Var,
     evaluate,
     free_in,
+    is_dynamic,
 )
 from rhocalc.calculus.values import Tuple, as_float, boolean, items, wrong
 from rhocalc.errors import Place, RhoError, placed
@@ -118,7 +118,7 @@ class ExpressionCompiler(Assembler):
 
     def quoted(self, term: Term, slots: Slots) -> Slot:
         """A term that is no expression of this module, as a value."""
-        if STATE in term.free:
+        if is_dynamic(term):
             raise Unsupported(f"a weight or a draw inside {term}")
         variables = variables_of(term, slots)
         return self.in_python(partial(substituted, term, variables), [slots[name] for name in variables])
@@ -126,9 +126,9 @@ class ExpressionCompiler(Assembler):
     def in_python(self, function: Callable[..., Term], inputs: Sequence[Slot]) -> Slot:
         return self.result(op.PYTHON, fallback=Fallback(function, inputs))
 
-    def branches(self, term: Term, slots: Slots) -> Iterator[tuple[Term, Slots]]:
+    def branches(self, term: If | Let, slots: Slots) -> Iterator[tuple[Term, Slots]]:
         """Yield each term that an `if` or a macro may come to, while the code is in its branch."""
-        if type(term) is Let:
+        if isinstance(term, Let):
             yield term.body, slots | dict(zip(term.variables, self.values(term.args, slots), strict=True))
             return
         otherwise, end = Label(), Label()
@@ -177,7 +177,10 @@ class ExpressionCompiler(Assembler):
     def channel(self, slot: Slot, sending: bool, place: Place | None) -> Slot:
         """The channel that a value gives access to."""
         return self.result(
-            op.CHANNEL, slot, 2 - sending, self.check(lambda it: it.channel(sending), slot, place)
+            op.CHANNEL,
+            slot,
+            2 - sending,
+            self.check(lambda bundle: cast(Bundle, bundle).channel(sending), slot, place),
         )
 
     def level(self, slot: Slot, what: str, place: Place | None, wanted: int = op.ANY_LEVEL) -> Slot:

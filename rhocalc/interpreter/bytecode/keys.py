@@ -9,9 +9,9 @@ from fractions import Fraction
 from functools import partial
 
 from rhocalc import limits
-from rhocalc.calculus.expressions import If, Op, Reading
+from rhocalc.calculus.expressions import If, Loop, Op, Reading
 from rhocalc.calculus.terms import Term, is_closed, is_dynamic
-from rhocalc.calculus.values import Tuple, whole
+from rhocalc.calculus.values import Tuple, as_float, whole
 from rhocalc.engine.codegen.lowering import Block, Operand
 from rhocalc.engine.codegen.routine import Rate, Routine
 from rhocalc.engine.kernels.machine import FIRST_KEY, UNUSED
@@ -20,8 +20,9 @@ from rhocalc.interpreter.bytecode.assembler import Label, Slot, Slots, Unsupport
 from rhocalc.interpreter.bytecode.claims import ClaimCompiler
 from rhocalc.interpreter.tables.lookups import LOOP
 from rhocalc.interpreter.values import heap
-from rhocalc.logic.formulae import Equal, Formula, Items
+from rhocalc.logic.formulae import Equal, Formula, Items, formula_of
 from rhocalc.theory.keys import Key
+from rhocalc.theory.rates import is_op
 from rhocalc.theory.theory import Table
 
 
@@ -31,8 +32,10 @@ def channel_term(formula: Formula) -> Term | None:
         return formula.value
     if type(formula) is not Items or formula.rest:
         return None
-    items = tuple(map(channel_term, formula.items))
-    return None if None in items else Tuple(items) if formula.is_tuple else Op("list", items)
+    items = tuple([term for term in map(channel_term, formula.items) if term is not None])
+    if len(items) < len(formula.items):
+        return None
+    return Tuple(items) if formula.is_tuple else Op("list", items)
 
 
 class KeyCompiler(ClaimCompiler):
@@ -84,7 +87,7 @@ class KeyCompiler(ClaimCompiler):
             update.number if update else -1,
             FIRST_KEY + plan.position,
         ]
-        return fields, rate.term if is_constant else 1.0
+        return fields, as_float(rate.term, "a rate") if is_constant else 1.0
 
     def make_entry(self, table: Table, cell: Slot, slots: Slots) -> None:
         if drawn := self.routine.drawn.get(table.name):
@@ -131,13 +134,14 @@ class KeyCompiler(ClaimCompiler):
         elif type(term) is If:
             for branch, inner in self.branches(term, slots):
                 self._monomial(branch, inner)
-        elif term.name == "prod":
-            with self.loops(term.args[0].ranges, slots, term.place) as inner:
-                self._monomial(term.args[0].body, inner)
-        elif term.name == "*":
+        elif is_op(term, "prod") and type(loop := term.args[0]) is Loop:
+            with self.loops(loop.ranges, slots, term.place) as inner:
+                self._monomial(loop.body, inner)
+        elif is_op(term, "*"):
             self._monomial(term.args[0], slots)
             self._monomial(term.args[1], slots)
         else:
+            assert is_op(term, "/")
             self._monomial(term.args[0], slots)
             divisor = self.value(term.args[1], slots)
             self.jump(op.UNLESS_EQUAL, is_nonzero := Label(), divisor, self.constant(0))
@@ -148,12 +152,12 @@ class KeyCompiler(ClaimCompiler):
     def _cell(self, reading: Reading, slots: Slots) -> Slot:
         if reading.kind != "count":
             return self.entry(reading, slots)
-        if (channel := channel_term(reading.args[0])) is not None:
-            self.counted.append(reading.args[0])
+        if (channel := channel_term(formula_of(reading))) is not None:
+            self.counted.append(formula_of(reading))
             return self.result(op.OCCUPANCY, self.value(channel, slots))
-        if not is_closed(reading.args[0]):
+        if not is_closed(formula_of(reading)):
             raise Unsupported("a key that counts a namespace which depends on its indices")
-        return self.constant(self.sum_of(reading.args[0]))
+        return self.constant(self.sum_of(formula_of(reading)))
 
     def operands(self, block: Block, slots: Slots, is_update: bool) -> Slot:
         """The offset of a block's operands."""
@@ -196,22 +200,20 @@ class KeyCompiler(ClaimCompiler):
 
     def _operand(self, operand: Operand, slots: Slots, is_update: bool) -> Slot:
         kind, term, _ = operand
+        if isinstance(term, Block):
+            rows = partial(self._rows, term, slots, is_update)
+            known = sorted(slots[name] for name in term.free & slots.keys())
+            return rows() if _schedules(term) else self._remembered(term, known, rows)
         if kind == "constant":
             value = self.level(self.value(term, slots), "a value in a rate or an update", None)
             return self.result(op.CONSTANT, value)
         if kind == "arrival":
             return self.result(op.ARRIVAL, self.deferred(term, slots))
-        if kind == "cell":
-            cell = self._cell(term, slots)
-            if not is_update:
-                self.emit(op.TOUCH, cell)
-            return cell
-        rows = partial(self._rows, term, slots, is_update)
-        if _schedules(term):
-            return rows()
-        return self._remembered(
-            term, [slots[name] for name in sorted(term.free & slots.keys(), key=slots.__getitem__)], rows
-        )
+        assert type(term) is Reading
+        cell = self._cell(term, slots)
+        if not is_update:
+            self.emit(op.TOUCH, cell)
+        return cell
 
     def _rows(self, block: Block, slots: Slots, is_update: bool) -> Slot:
         assert block.variable
@@ -236,9 +238,11 @@ class KeyCompiler(ClaimCompiler):
 
 
 def _schedules(block: Block) -> bool:
-    return any(kind == "arrival" or (kind == "loop" and _schedules(term)) for kind, term, _ in block.operands)
+    inner = (term for _, term, _ in block.operands if isinstance(term, Block))
+    return any(operand.kind == "arrival" for operand in block.operands) or any(map(_schedules, inner))
 
 
 def _cost(amount: Term) -> int:
-    limits.within(whole(amount, "a cost", least=0), limits.COUNT, "messages in a cost")
-    return int(amount)
+    messages = whole(amount, "a cost", least=0)
+    limits.within(messages, limits.COUNT, "messages in a cost")
+    return messages

@@ -6,7 +6,7 @@ from rhocalc.calculus.terms import Name, is_closed
 from rhocalc.engine.network.watching import contained
 from rhocalc.interpreter.bytecode import instructions as op
 from rhocalc.interpreter.bytecode.theories import TheoryCompiler
-from rhocalc.logic.formulae import ANYTHING, And, Equal, Formula, Items, Or
+from rhocalc.logic.formulae import ANYTHING, And, Equal, Formula, Items, Or, formula_of
 from rhocalc.logic.index import anchors
 from rhocalc.logic.spatial import Out
 from rhocalc.theory.keys import Remove, statements
@@ -28,8 +28,8 @@ def _namespaces(compiler: TheoryCompiler) -> Iterator[Formula]:
     yield from (namespace for namespace in compiler.sums if namespace != ANYTHING)  # that count is kept up
     for reading in compiler.cells:
         if reading.kind == "payloads":
-            yield reading.args[0]
-        elif reading.kind == "holds" and type(message := contained(reading.args[0])) is Out:
+            yield formula_of(reading)
+        elif reading.kind == "holds" and type(message := contained(formula_of(reading))) is Out:
             yield message.channel
     yield from (capacity.namespace for capacity in theory.capacities)
     yield from (namespace for namespace, _, _ in theory.geometries)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from typing import cast
 
-from rhocalc.calculus.expressions import Match
+from rhocalc.calculus.expressions import If, Let, Match
 from rhocalc.calculus.processes import NIL
 from rhocalc.calculus.terms import FALSE, TRUE, Node, Term, Var, is_closed, subterms
 from rhocalc.errors import Place, placed
@@ -71,8 +71,8 @@ def projected(formula: Formula, compared: list[tuple[Var, Term]]) -> tuple[Formu
 
 
 class PatternCompiler(ExpressionCompiler):
-    def branches(self, term: Term, slots: Slots) -> Iterator[tuple[Term, Slots]]:
-        if type(term) is not Match:
+    def branches(self, term: If | Let | Match, slots: Slots) -> Iterator[tuple[Term, Slots]]:
+        if not isinstance(term, Match):
             yield from super().branches(term, slots)
             return
         subject, end = self.value(term.subject, slots), Label()
@@ -259,8 +259,8 @@ def _ways(
         ways = formula.ways(subject, dict(zip(known, outer, strict=True)))
     elif only_way:
         with placed(only_way):
-            found = substituted(formula, known, *outer).only_way(subject)
+            found = cast(Formula, substituted(formula, known, *outer)).only_way(subject)
         ways = [] if found is None else [found]
     else:
-        ways = substituted(formula, known, *outer).ways(subject, {})
+        ways = cast(Formula, substituted(formula, known, *outer)).ways(subject, {})
     return [tuple([way[variable] for variable in bound]) for way in ways]

@@ -334,8 +334,9 @@ def _sends_by_reading(process: Term, seen: set[Definition]) -> bool:
 
 
 def _countable(count: Term) -> int:
-    limits.within(whole(count, "a number of copies", least=0), limits.COUNT, "copies")
-    return int(count)
+    copies = whole(count, "a number of copies", least=0)
+    limits.within(copies, limits.COUNT, "copies")
+    return copies
 
 
 def _refuse_copies(count: int) -> None:

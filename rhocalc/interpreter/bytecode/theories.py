@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 from rhocalc.calculus.expressions import Op, Reading, readings_in
 from rhocalc.calculus.printing import brief
@@ -17,7 +17,7 @@ from rhocalc.interpreter.bytecode.assembler import Fallback, Label, Slot, Slots
 from rhocalc.interpreter.bytecode.claims import channels_with_read_values
 from rhocalc.interpreter.bytecode.keys import KeyCompiler
 from rhocalc.interpreter.bytecode.patterns import widened
-from rhocalc.logic.formulae import ANYTHING, Formula, Items
+from rhocalc.logic.formulae import ANYTHING, Formula, Items, formula_of, index_patterns
 from rhocalc.logic.spatial import Out
 from rhocalc.logic.whole_term import satisfies
 from rhocalc.theory.rates import is_op
@@ -40,7 +40,7 @@ class TheoryCompiler(KeyCompiler):
                 message = f"what {brief(reading)} reads must not depend on the configuration"
                 raise RhoError("model", message, reading.place)
             if reading.kind == "holds":
-                for formula in structural_parts(reading.args[0]):
+                for formula in structural_parts(formula_of(reading)):
                     self._follow(Reading("holds", "", (formula,)))
             elif reading.kind not in ("now", "weight", "trace"):
                 self._follow(reading)
@@ -51,17 +51,17 @@ class TheoryCompiler(KeyCompiler):
         if reading in self.cells:
             return
         if reading.kind in ("count", "payloads"):
-            self.cells[reading] = self.sum_of(reading.args[0])
+            self.cells[reading] = self.sum_of(formula_of(reading))
         elif reading.kind == "fired" and not reading.args and reading.subject in self.routine.positions:
             self.cells[reading] = FIRST_KEY + self.routine.positions[reading.subject]
         else:
             cell = self.cells[reading] = self.new_cell()
             if reading.kind != "holds":
-                formula = Items(reading.args) if reading.args else ANYTHING
+                formula = Items(index_patterns(reading)) if reading.args else ANYTHING
                 self.watchers.setdefault((reading.kind, reading.subject), []).append((formula, cell))
                 return
             self.computed[reading] = cell
-            if type(message := contained(reading.args[0])) is Out:
+            if type(message := contained(formula_of(reading))) is Out:
                 self.sum_of(message.channel)
 
     def samples(self) -> int:
@@ -73,7 +73,7 @@ class TheoryCompiler(KeyCompiler):
             undefined, done = Label(), Label()
             self.jump(op.TRY, undefined)
             value = (
-                self._holds(term.args[0])
+                self._holds(formula_of(term))
                 if type(term) is Reading and term.kind == "holds"
                 else self.value(term, {})
             )
@@ -86,9 +86,9 @@ class TheoryCompiler(KeyCompiler):
         return address
 
     def value(self, term: Term, slots: Slots) -> Slot:
-        if is_op(term, *_UNORDERED) and len(term.args) == 1 and _is_payloads(term.args[0]):
+        if is_op(term, *_UNORDERED) and len(term.args) == 1 and _is_payloads(reading := term.args[0]):
             listed = Var("payloads")
-            unsorted = self.result(op.PAYLOADS, self.cells[term.args[0]])
+            unsorted = self.result(op.PAYLOADS, self.cells[reading])
             return self.value(Op(term.name, (listed,), term.place), {listed: unsorted})
         return super().value(term, slots)
 
@@ -96,7 +96,7 @@ class TheoryCompiler(KeyCompiler):
         if reading.kind == "payloads":
             return self.in_python(_sorted, [self.result(op.PAYLOADS, self.cells[reading])])
         if reading.kind == "holds":
-            return self._holds(reading.args[0])
+            return self._holds(formula_of(reading))
         if reading in self.cells:
             return self.result(op.READ_CELL, self.cells[reading])
         return super().reading(reading, slots)
@@ -176,7 +176,7 @@ class TheoryCompiler(KeyCompiler):
         return address
 
 
-def _is_payloads(term: Term) -> bool:
+def _is_payloads(term: Term) -> TypeGuard[Reading]:
     return type(term) is Reading and term.kind == "payloads"
 
 
@@ -187,7 +187,7 @@ def _payload_readings(term: Term) -> list[Term]:
         return []
     if kinds.isdisjoint(("trace", "now")):
         return [term]
-    inner = term.fields() if isinstance(term, Compound) else term
+    inner = term.fields() if isinstance(term, Compound) else cast("tuple[Term, ...]", term)
     return [part for one in inner if isinstance(one, Compound | tuple) for part in _payload_readings(one)]
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from attrs import evolve
 
-from rhocalc.calculus.expressions import Reading
+from rhocalc.calculus.expressions import Reading, readings_in
 from rhocalc.engine.adapter import adapt
 from rhocalc.engine.interface import Address, Engine, Shape
 from rhocalc.engine.readings import level
@@ -81,7 +81,7 @@ class Recording:
     def __call__(self, plan: Experiment, hooks: Hooks) -> Batch:
         engine, observables = adapt(self._simulator.start), self._simulator.observables
         followed = _sample(_plastic_weights(engine)) if self._follows else []
-        net = (engine.copy([one.value for one in followed]) if followed else engine).net
+        net = (engine.copy(readings_in(tuple(one.value for one in followed))) if followed else engine).net
         sinks = [sink for sink in (hooks.events, self._spikes) if sink]
 
         def tell(*events: Any) -> None:

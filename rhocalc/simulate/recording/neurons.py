@@ -75,7 +75,7 @@ def receipts(species: Iterable[Term]) -> Iterator[Receipt]:
 def inputs(receipt: Receipt) -> Iterator[Term]:
     for arm in receipt.arms:
         for bind in arm.binds:
-            yield from (bind.channel,) if bind.threshold is None else bind.channel
+            yield from bind.channels
 
 
 def outputs(process: Term) -> Iterator[Term]:
@@ -128,8 +128,9 @@ def _family(channel: Term) -> str:
 def _word(term: Term) -> str:
     if type(term) is int:
         return str(term)
-    plain = type(term) is str and term.isprintable() and term.strip()
-    return shortened(term if plain else channel_text(term).removeprefix("@"), 40)
+    if type(term) is str and term.isprintable() and term.strip():
+        return shortened(term, 40)
+    return shortened(channel_text(term).removeprefix("@"), 40)
 
 
 def _stable(channel: Term) -> Term:

@@ -142,6 +142,7 @@ def _is_token(theory: Theory, species: Term) -> bool:
 def _could_be(written: Term, value: Term) -> bool:
     """Whether a term of a key could have this value, for some values of the key's indices."""
     if is_op(written, "list"):
-        same_length = type(value) is tuple and len(value) == len(written.args)
-        return same_length and all(map(_could_be, written.args, value))
+        if type(value) is not tuple or len(value) != len(written.args):
+            return False
+        return all(map(_could_be, written.args, value))
     return not is_closed(written) or written == value

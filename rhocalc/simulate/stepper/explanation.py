@@ -6,7 +6,7 @@ from rhocalc.calculus.expressions import Reading, readings_in
 from rhocalc.calculus.printing import brief, channel_text, shortened
 from rhocalc.calculus.processes import Send
 from rhocalc.calculus.terms import TRUE, Term, evaluate
-from rhocalc.calculus.values import NeedsGroups
+from rhocalc.calculus.values import NeedsGroups, whole
 from rhocalc.engine.interface import Engine, Inspection, Shape
 from rhocalc.engine.network.tables import is_private
 from rhocalc.engine.readings import value_of
@@ -87,7 +87,7 @@ def _funding(engine: Engine, shape: Shape) -> list[str]:
     env, needs = shape.key.env(shape.indices), Counter[Term]()
     try:
         for amount, channel in shape.key.costs:
-            needs[Send(evaluate(channel, env))] += evaluate(amount, env)
+            needs[Send(evaluate(channel, env))] += whole(evaluate(amount, env), "a cost")
     except NeedsGroups:
         return []
     counts = engine.counts() if +needs else {}

@@ -1,6 +1,7 @@
 """Gives distinct private names distinct texts, so that a view of several terms cannot confuse them."""
 
 from collections.abc import Callable, Iterable
+from typing import cast
 
 from rhocalc.calculus.processes import New
 from rhocalc.calculus.terms import RENAMING, Env, Private, Term, evaluate, free_in, subterms
@@ -14,7 +15,7 @@ class PrivateNames:
         self._species = species
         self._renamed: Env = {}
 
-    def __call__(self, term: Term) -> Term:
+    def __call__[T: Term](self, term: T) -> T:
         free = [name for name in free_in([term]) if type(name) is Private]
         if not free:
             return term
@@ -23,7 +24,8 @@ class PrivateNames:
                 if type(scope) is New:
                     self._name(scope, scope.names)
         self._name(term, frozenset(free))
-        return evaluate(term, {RENAMING: True, **{name: self._renamed[name] for name in free}})
+        env: Env = {name: self._renamed[name] for name in free}
+        return cast(T, evaluate(term, env | {RENAMING: True}))
 
     def _name(self, term: Term, names: frozenset[Term]) -> None:
         for name in subterms(term):

@@ -20,6 +20,7 @@ from rhocalc.engine.readings import require_counted, satisfies
 from rhocalc.errors import RhoError
 from rhocalc.exact.statespace.steps import Step
 from rhocalc.files import FilePath
+from rhocalc.logic.formulae import formula_of
 from rhocalc.simulate.recording.events import KeyEvents
 from rhocalc.simulate.stepper import views
 from rhocalc.simulate.stepper.arrays import TableView, arrivals
@@ -83,7 +84,7 @@ class Stepper(Shown):
     def redexes(self, key: str | None = None, *, blocked: bool | None = None, page: int = 1) -> Redexes:
         """`key` is as in `syn` or `syn[0, _]`. A filter leaves each redex its number."""
         narrowed = None if key is None else self.program.read(f"propensity({key})")
-        if key is not None and type(narrowed) is not Reading:
+        if narrowed is not None and type(narrowed) is not Reading:
             raise RhoError("model", f"{key} is not a key, as in k or k[0, _]")
         return Redexes(self._moves.numbering, narrowed, blocked, _whole(page, "a page", 1))
 
@@ -209,7 +210,7 @@ class Stepper(Shown):
         if type(counted) is not Reading or not is_closed(counted.args[0]):
             raise RhoError("model", f"{namespace} is not a namespace, as in a or @[*net, _, 3]")
         with self._moves.moving(frequent=True):
-            self._engine.remove(counted.args[0])
+            self._engine.remove(formula_of(counted))
             return self._moves.intervened(f"remove {namespace}")
 
     def set(self, entry: str, value: Any) -> Change:

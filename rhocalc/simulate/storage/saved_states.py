@@ -137,7 +137,7 @@ def _json(value: Any) -> str:
 def _identity(program: Program, names: TermText) -> tuple[Identity, dict[str, Term]]:
     """Also gives the first term's receipts by their text. Those need no parsing, and keep their places."""
     texts = [(names.write(part), part, count) for part, count in parts(program.term).items()]
-    known = {text: part for text, part, _ in texts if type(part) is Receipt}
+    known: dict[str, Term] = {text: part for text, part, _ in texts if type(part) is Receipt}
     return Identity(program, [f"{count} {text}" for text, _, count in texts]), known
 
 
@@ -298,8 +298,8 @@ class _Decoder:
         _require(
             type(reading) is Reading and reading.kind == "fired", f"{text[:60]!a} is not a count of events"
         )
-        counter: Reading | str = reading if reading.args else reading.subject
-        return counter
+        assert type(reading) is Reading
+        return reading if reading.args else reading.subject
 
     def _pending(self, horizon: float, done: int) -> list[tuple[float, int, Term | Intervention]]:
         """The model's `at`s from the horizon on, except the first `done` of those that fall exactly on it."""
