@@ -62,12 +62,17 @@ class Family(NamedTuple):
     propensity: float  # at this moment; for an instant key, the weight by which one is drawn
 
 
+# A named tuple evaluates its annotations at once, which would import NumPy. An alias waits.
+type _Integers = NDArray[np.integer]
+type _Floats = NDArray[np.float64]
+
+
 class Census(NamedTuple):
     """Some families, as arrays."""
 
-    numbers: NDArray[np.intp]  # by which the engine gives each family
-    sizes: NDArray[np.int64]  # the length of its `redexes`
-    propensities: NDArray[np.float64]
+    numbers: _Integers  # by which the engine gives each family
+    sizes: _Integers  # the length of its `redexes`
+    propensities: _Floats
 
 
 class Reactant(NamedTuple):

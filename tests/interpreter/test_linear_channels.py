@@ -18,7 +18,8 @@ from rhocalc.simulate.run.trajectory import Listener
 PENDING = Reading("count", "", (ANYTHING,))
 RETURNS = """
     channel call, done; param n = 20000;
-    contract call(@k) = { new r in { r!(k) | for (@x <- r) { done!() } } } | par (k in range(n)) { call!(k) }"""
+    contract call(@k) = { new r in { r!(k) | for (@x <- r) { done!() } } }
+    | par (k in range(n)) { call!(k) }"""
 
 
 def process(random, names, depth):
@@ -48,10 +49,10 @@ def law(engine):
 
 def test_each_step_has_the_law_of_ordinary_channels():
     parked = 0
-    for seed in range(60):
+    for seed in range(150):
         random, names = Random(seed), ["a", "b", "c", "d"]
         body = " | ".join(process(random, names, 2) for _ in range(3))
-        program = rhocalc.parse(f"new a, b, c, d in {{ {body} }}").program
+        program = rhocalc.parse(f"for (_ <= @0) {{ new a, b, c, d in {{ {body} }} }} | @0!()").program
         start = Interpreter.start(program.theory, program.process, [PENDING], is_large=True)
         run = SteeredRun(start, (seed, 0), Listener())
         run.catch_up()
@@ -81,7 +82,7 @@ def test_return_channels_need_no_species_and_follow_the_gamma_law():
 @pytest.mark.parametrize(
     "declaration",
     [
-        "key k[x] = comm(x) { rate 2; }",
+        "key k[x] = comm(x) { rate 2; } default { rate 1; }",
         "key k = leak(_) { rate 2; } default { rate 1; }",
         "capacity _ <= 100;",
         "observe values = sum(payloads(_));",
