@@ -63,7 +63,7 @@ class Family(NamedTuple):
 
 
 # A named tuple evaluates its annotations at once, which would import NumPy. An alias waits.
-type _Integers = NDArray[np.integer]
+type _Integers = NDArray[np.intp]
 type _Floats = NDArray[np.float64]
 
 
