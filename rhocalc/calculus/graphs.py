@@ -84,6 +84,10 @@ class Graph(Constant):
         return self.outgoing.reversed()
 
     @cached_property
+    def is_numbered(self) -> bool:
+        return self.nodes == tuple(range(len(self.nodes)))
+
+    @cached_property
     def _positions(self) -> dict[Term, int]:
         return {node: position for position, node in enumerate(self.nodes)}
 

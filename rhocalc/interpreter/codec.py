@@ -143,7 +143,7 @@ class Codec:
         inner = subterms(term) if self.compiler.tables and isinstance(term, Compound) else ()
         names = [self._unique(part) for part in inner if type(part) is Name and part.minted]
         if isinstance(term, Graph) and fits_in_heap(term):
-            rest = [heap.GRAPH << 1, *graph_tables(self.state, term, self._encode)]
+            rest = [heap.GRAPH << 1, *graph_tables(self.state, term, self._encode, self.compiler.uses("pre"))]
         else:
             rest = [_role(term) << 1, *names]
         node = self.node(heap.FOREIGN | flag, [0, *rest])

@@ -11,7 +11,7 @@ from rhocalc.calculus.terms import Term
 from rhocalc.engine.interface import Address
 from rhocalc.engine.kernels.traces import Trace
 from rhocalc.engine.shortcuts import view
-from rhocalc.interpreter.runtime import Runtime
+from rhocalc.interpreter.runtime import Entry, Runtime
 from rhocalc.interpreter.tables.bags import Bag
 from rhocalc.interpreter.tables.records import Species
 from rhocalc.interpreter.values import heap
@@ -154,34 +154,46 @@ def commonest_messages(runtime: Runtime, most: int) -> tuple[list[tuple[Term, in
 
 
 def _moved_entries(runtime: Runtime) -> tuple[Array, Array, Array]:
-    """The entries that are not at their first values, with their cells and how far they have moved."""
-    s = runtime.state
-    cells = view(s.entries)[1 : 2 * s.entry_count : 2]
-    change = view(s.machine.value)[cells] - view(s.first_values)[: s.entry_count]
-    moved = np.flatnonzero(change)
-    return moved, cells[moved], change[moved]
+    """The entries that are not at their first values: their cells, how far they have moved, and addresses.
+
+    In place of an address, an entry of a dense table has its offset as an integer.
+    """
+    s, value = runtime.state, view(runtime.machine.value)
+    addresses, cells = view(s.entries)[: 2 * s.entry_count].reshape(-1, 2).T
+    change = value[cells] - view(s.first_values)[: s.entry_count]
+    moved, firsts = np.flatnonzero(change), view(s.first_dense_values)
+    offsets = np.flatnonzero((value[s.observed_cells : s.kept_cells] != firsts) & ~np.isnan(firsts))
+    return (
+        np.concatenate([s.observed_cells + offsets, cells[moved]]),
+        np.concatenate([value[s.observed_cells + offsets] - firsts[offsets], change[moved]]),
+        np.concatenate([offsets << 1, addresses[moved]]),
+    )
+
+
+def _entries_at(runtime: Runtime, cells: Array) -> list[Entry]:
+    return [entry for entry in map(runtime.entry_at, cells.tolist()) if entry]
 
 
 def changed_entries(before: Runtime, after: Runtime) -> list[Address]:
     labels: Labels = {}
     sides = []
     for runtime in (before, after):
-        (moved, cells, _), m = _moved_entries(runtime), runtime.machine
+        (cells, _, addresses), m = _moved_entries(runtime), runtime.machine
         bits = view(m.value).view(np.uint64)
         written = bits[cells + Trace.fields.index("written") * (view(m.lattice)[cells] < 0)]
-        hashes = digests(runtime, view(runtime.state.entries)[2 * moved], labels).hashes
-        sides.append((runtime, moved, _mixed(_mixed(hashes + bits[cells]) + written)))
+        hashes = digests(runtime, addresses, labels).hashes
+        sides.append((runtime, cells, _mixed(_mixed(_mixed(hashes) + bits[cells]) + written)))
     found = (
-        runtime.entry_at(entry)[0]
-        for (runtime, moved, own), (_, _, others) in zip(sides, sides[::-1], strict=True)
-        for entry in moved[~np.isin(own, others)].tolist()
+        entry.address
+        for (runtime, cells, own), (_, _, others) in zip(sides, sides[::-1], strict=True)
+        for entry in _entries_at(runtime, cells[~np.isin(own, others)])
     )
     return [*dict.fromkeys(found)]
 
 
-def most_changed_weights(runtime: Runtime, most: int) -> tuple[list[int], int]:
-    """The numbers of those entries, and how many weights have changed in all."""
-    moved, cells, change = _moved_entries(runtime)
+def most_changed_weights(runtime: Runtime, most: int) -> tuple[list[Entry], int]:
+    """Those entries, and how many weights have changed in all."""
+    cells, change, _ = _moved_entries(runtime)
     is_weight = view(runtime.machine.lattice)[cells] >= 0
     top = np.argsort(-abs(change[is_weight]), kind="stable")[:most]
-    return moved[is_weight][top].tolist(), int(is_weight.sum())
+    return _entries_at(runtime, cells[is_weight][top]), int(is_weight.sum())

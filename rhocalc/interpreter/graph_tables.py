@@ -6,6 +6,8 @@ from decimal import Decimal
 from fractions import Fraction
 from itertools import pairwise
 
+lazy import numpy as np
+
 from rhocalc.calculus.adjacency import Adjacency
 from rhocalc.calculus.collections import Map
 from rhocalc.calculus.graphs import Graph
@@ -13,6 +15,7 @@ from rhocalc.calculus.terms import Term
 from rhocalc.interpreter.state import State
 from rhocalc.interpreter.values import heap
 from rhocalc.interpreter.values.heap import LARGEST_INTEGER, NOTHING
+from rhocalc.native.host import reserve
 
 _GAP = NOTHING, 0  # Python gives the value, or says why there is none
 _KEPT_FLOATS = 100_000  # distinct values of an attribute whose conversions are remembered
@@ -24,10 +27,10 @@ def fits_in_heap(graph: Graph) -> bool:
     return words <= heap.HEAP_WORDS // 4
 
 
-def graph_tables(s: State, graph: Graph, encode: Callable[[Term], int]) -> list[int]:
+def graph_tables(s: State, graph: Graph, encode: Callable[[Term], int], with_sources: bool) -> list[int]:
     """The items of a graph's node, from `NODES` on."""
     size, places = len(graph.nodes), range(0, 2 * len(graph.nodes), 2)
-    is_numbered = graph.nodes == tuple(range(size))
+    is_numbered = graph.is_numbered
     words = list(places) if is_numbered else [encode(node) for node in graph.nodes]
     nests = tuple in map(type, graph.nodes)
 
@@ -37,8 +40,10 @@ def graph_tables(s: State, graph: Graph, encode: Callable[[Term], int]) -> list[
         return heap.written_node(s, heap.FLAT_LIST, items)
 
     def rows(adjacency: Adjacency, names: Sequence[int]) -> int:
-        others = array("q", map(names.__getitem__, adjacency.others))
-        return table([listed(others[start:stop]) for start, stop in pairwise(adjacency.starts)])
+        known, others = np.array(names, np.int64), np.frombuffer(adjacency.others, np.int32)
+        reserve(s.heap, s.heap_size + len(others) + (heap.ITEMS + 1) * size)
+        spans = pairwise(adjacency.starts)
+        return table([listed(array("q", known.take(others[start:stop]).tobytes())) for start, stop in spans])
 
     def table(items: Sequence[int]) -> int:
         return heap.written_node(s, heap.TUPLE, items)
@@ -48,8 +53,8 @@ def graph_tables(s: State, graph: Graph, encode: Callable[[Term], int]) -> list[
         listed(words),
         0 if is_numbered else encode(Map(dict(zip(graph.nodes, range(size), strict=True)))),
         targets,
-        rows(graph.incoming, words),
-        targets if is_numbered or not graph.attributes else rows(graph.outgoing, places),
+        rows(graph.incoming, words) if with_sources else 0,
+        targets if is_numbered else rows(graph.outgoing, places),
         table([start << 1 for start in graph.outgoing.starts]),
         encode(tuple(graph.attributes)),
         table([table(_column(values, encode)) for values in graph.attributes.values()]),

@@ -6,7 +6,7 @@ Run(start, key, listener).advance(until=10)
 
 import math
 from array import array
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Self
@@ -41,7 +41,8 @@ from rhocalc.interpreter.reactions import requests
 from rhocalc.interpreter.reactions.rebuilding import SLACK, plan_rebuild, size_of_store
 from rhocalc.interpreter.runtime import Memo, Runtime
 from rhocalc.interpreter.tables.changes import make_timer_room
-from rhocalc.interpreter.tables.lookups import new_arrival, refine
+from rhocalc.interpreter.tables.entries import refine
+from rhocalc.interpreter.tables.lookups import new_arrival
 from rhocalc.interpreter.tables.records import FAULTY, Reaction, Species, reactant_count
 from rhocalc.interpreter.values import heap
 from rhocalc.logic.formulae import Formula
@@ -229,9 +230,7 @@ class Interpreter(Runtime):
 
     def entries(self) -> Iterator[tuple[Address, Term]]:
         lattice = self.machine.lattice
-        return (
-            (address, exact_level(first, lattice[cell])) for address, cell, first in snapshots.entries(self)
-        )
+        return ((address, exact_level(first, lattice[cell])) for address, cell, first in self.met_entries())
 
     def write(self, address: Address, value: Term) -> None:
         self.own()
@@ -303,20 +302,20 @@ class Interpreter(Runtime):
         s, old, new = self.state, other.machine.value, self.machine.value
         if other.state.records is not s.records:
             return digests.changed_counts(other, self), digests.changed_entries(other, self)
-        counts, entries = {}, set()
+        counts, entries = {}, {}
         for cell in shortcuts.differing(old, new).tolist():  # species and entries are in order of their cells
             at = bisect_left(s.species, cell, hi=s.species_count, key=lambda at: Species(s.records, at).cell)
             if at < s.species_count and (species := Species(s.records, s.species[at])).cell == cell:
                 counts[self.decode_member(species)] = int(old[cell]), int(new[cell])
-            elif n := bisect_right(range(s.entry_count), cell, key=lambda n: s.entries[2 * n + 1]):
-                first = s.entries[2 * n - 1]  # a trace that is given the same level changes its second cell
-                if cell == first or (cell == first + 1 and self.machine.lattice[first] < 0):
-                    entries.add(n - 1)
-        return counts, [(other.entry_at(n), self.entry_at(n))[1][0] for n in sorted(entries)]
+            elif entry := self.entry_at(cell):
+                is_trace = self.machine.lattice[entry.cell] < 0  # a write may change only its second cell
+                if cell <= entry.cell + is_trace:
+                    entries[entry.address] = other.memo.cells[entry.address] = entry.cell
+        return counts, [*entries]
 
     def read_all(self, entries: Entries) -> NDArray[np.float64]:
         is_trace = self.theory.tables[entries.table].is_trace
-        if entries not in self.memo.cell_arrays:
+        if entries not in self.memo.cell_arrays and not self._are_dense(entries):
             places = [self.find_entry(address) for address in entries]
             if any(m is not self.machine for m, _ in places):
                 return np.array([decayed(m, cell) if is_trace else m.value[cell] for m, cell in places])
@@ -330,16 +329,25 @@ class Interpreter(Runtime):
         shortcuts.write_cells(m, cells, values, is_trace)
 
     def _cells(self, entries: Entries) -> NDArray[np.intp]:
-        if entries not in self.memo.cell_arrays:
+        if entries not in self.memo.cell_arrays and not self._are_dense(entries):
             self.memo.cell_arrays[entries] = np.fromiter(map(self.cell_of, entries), np.intp)
         return np.asarray(self.memo.cell_arrays[entries])
+
+    def _are_dense(self, entries: Entries) -> bool:
+        """If so, their cells are noted, all at once."""
+        s, table = self.state, self.dense_tables.get(entries.table)
+        cells = table.cells_of(entries.indices) if table else None
+        if cells is None or np.isnan(shortcuts.view(s.first_dense_values)[cells - s.observed_cells]).any():
+            return False
+        self.memo.cell_arrays[entries] = cells
+        return True
 
     def commonest_messages(self, most: int) -> tuple[list[tuple[Term, int]], int]:
         return digests.commonest_messages(self, most)
 
     def most_changed_weights(self, most: int) -> tuple[list[tuple[Address, Term, Term]], int]:
-        m, (positions, count) = self.machine, digests.most_changed_weights(self, most)
+        m, (entries, count) = self.machine, digests.most_changed_weights(self, most)
         return [
             (address, exact_level(first, m.lattice[cell]), exact_level(m.value[cell], m.lattice[cell]))
-            for address, cell, first in map(self.entry_at, positions)
+            for address, cell, first in entries
         ], count

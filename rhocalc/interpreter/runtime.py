@@ -1,10 +1,12 @@
 """A compiled model with its state: how it is set up, copied, and asked to do things."""
 
 import copy
+import math
 from array import array
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 from weakref import WeakKeyDictionary, proxy
 
 from rhocalc import limits
@@ -14,7 +16,6 @@ from rhocalc.calculus.receipts import Arm, Receipt
 from rhocalc.calculus.terms import Term
 from rhocalc.engine.codegen.routine import Routine
 from rhocalc.engine.interface import Address, Entries
-from rhocalc.engine.kernels.allocation import make_room
 from rhocalc.engine.kernels.machine import ONE, STATE_ARRAYS, Machine
 from rhocalc.engine.kernels.traces import RECORDED_CELLS
 from rhocalc.engine.network.growth import NO_KEY
@@ -25,11 +26,12 @@ from rhocalc.interpreter.bytecode.claims import looks_at_receipts
 from rhocalc.interpreter.bytecode.linearity import allows_linear_channels
 from rhocalc.interpreter.bytecode.theories import TheoryCompiler
 from rhocalc.interpreter.codec import Codec
+from rhocalc.interpreter.dense_tables import dense_tables
 from rhocalc.interpreter.entry_point import ENTRY_POINT
 from rhocalc.interpreter.reactions import requests
-from rhocalc.interpreter.reactions.rebuilding import clear_store
 from rhocalc.interpreter.state import State
 from rhocalc.interpreter.tables import records
+from rhocalc.interpreter.tables.entries import DENSE_CELLS_SIZE, is_met
 from rhocalc.interpreter.tables.lookups import NUMBERED_CHANNEL
 from rhocalc.interpreter.tables.records import Reaction
 from rhocalc.interpreter.values import heap
@@ -37,6 +39,14 @@ from rhocalc.interpreter.values.equality import clear_interned
 from rhocalc.logic.formulae import ANYTHING
 from rhocalc.native.primitives import delegate
 from rhocalc.theory.keys import Key
+
+
+class Entry(NamedTuple):
+    """A weight or a trace."""
+
+    address: Address
+    cell: int
+    first_value: float
 
 
 class Memo:
@@ -48,6 +58,7 @@ class Memo:
         self.cell_arrays: WeakKeyDictionary[Entries, Any] = WeakKeyDictionary()
         self.samples: dict[int, Term] = {}  # by species
         self.scratch: Runtime | None = None  # a copy, in which entries may be made in order to read them
+        self.copied_at: object = None  # `scratch` serves only while the run has made no cell since
 
     def copy(self) -> Memo:
         twin = Memo(self.rebuilds)
@@ -78,12 +89,10 @@ class Runtime:
         compiler = TheoryCompiler(routine)
         self.codec = Codec(s, compiler)
         self._compile(compiler)
-        for _ in range(compiler.cell_count):
-            records.new_cell(s, 0.0)
-        m.value[ONE], s.observed_cells = 1.0, compiler.cell_count
-        clear_store(s)
-        make_room(m)
+        records.make_cell_room(s, s.kept_cells + s.kept_cells // 32)
+        m.value[ONE] = 1.0
         m.interpreter = ENTRY_POINT.address(is_large)
+        self.serve(requests.CLEAR)
         self.serve(requests.RUN, s.setup_routine)
         self.watched: dict[Reading, int] = {}  # the column of samples that follows each reading
         self.computed = {term: self._column(cell) for term, cell in compiler.computed.items()}
@@ -110,6 +119,15 @@ class Runtime:
         s.blocks, s.splits_all = theory.blocks, theory.blocks or any(map(looks_at_receipts, theory.keys))
         s.has_linear = not s.splits_all and allows_linear_channels(compiler)
         s.all_messages = compiler.sums.get(ANYTHING, 0)
+        s.observed_cells = s.kept_cells = compiler.cell_count
+        self.dense_tables = dense_tables(self.routine, s.observed_cells)
+        for table in map(self.dense_tables.get, theory.tables):
+            row = [0] * DENSE_CELLS_SIZE
+            if table:
+                row = [compiler.constant(table.graph), table.is_by_edge, table.cells.start, table.cells.step]
+                s.kept_cells = max(s.kept_cells, table.cells.stop)
+            s.dense_cells.extend(row)
+        s.first_dense_values = array("d", [math.nan]) * (s.kept_cells - s.observed_cells)
         self.codec.load()
 
     # ---- Copying
@@ -197,12 +215,16 @@ class Runtime:
 
     def find_entry(self, address: Address) -> tuple[Machine, int]:
         """Where a weight or a trace can be read. That is in a copy, if the run has not met it."""
-        memo = self.memo
+        memo, s = self.memo, self.state
         if address not in memo.cells:
-            if not memo.scratch or memo.scratch.machine.weight_seed != self.machine.weight_seed:
-                memo.scratch = self.borrow()
+            table = self.dense_tables.get(address[0])
+            if table and (cell := table.cell_of(address)) and is_met(s, cell):
+                return self.machine, cell
+            stage = s.cells, s.dense_met, tuple(self.machine.weight_seed)
+            if not memo.scratch or memo.copied_at != stage:
+                memo.scratch, memo.copied_at = self.borrow(), stage
                 memo.scratch.own()
-            if (cell := memo.scratch.cell_of(address)) >= self.state.cells:
+            if not s.kept_cells <= (cell := memo.scratch.cell_of(address)) < s.cells:
                 return memo.scratch.machine, cell
             memo.cells[address] = cell
         return self.machine, memo.cells[address]
@@ -231,12 +253,29 @@ class Runtime:
         _, table, *indices = self.codec.decode_as(tuple, node)
         return list(self.theory.tables)[table], *indices
 
-    def entry_at(self, position: int) -> tuple[Address, int, float]:
-        """The address, the cell and the first value of a weight or a trace."""
+    def met_entries(self) -> Iterator[Entry]:
+        s = self.state
+        for table in self.dense_tables.values():
+            for address, cell in zip(table.addresses(), table.cells, strict=True):
+                if not math.isnan(first := s.first_dense_values[cell - s.observed_cells]):
+                    yield Entry(address, cell, first)
+        yield from map(self._hashed_entry, range(s.entry_count))
+
+    def entry_at(self, cell: int) -> Entry | None:
+        """The entry that starts at this cell, or else the last one before it."""
+        s = self.state
+        for table in self.dense_tables.values():
+            if table.cells.start <= cell < table.cells.stop:
+                cell -= (cell - table.cells.start) % table.cells.step
+                return Entry(table.address(cell), cell, s.first_dense_values[cell - s.observed_cells])
+        after = bisect_right(range(s.entry_count), cell, key=lambda n: s.entries[2 * n + 1])
+        return self._hashed_entry(after - 1) if after else None
+
+    def _hashed_entry(self, position: int) -> Entry:
         s = self.state
         address = self.address_of(s.entries[2 * position])
         cell = self.memo.cells[address] = s.entries[2 * position + 1]
-        return address, cell, s.first_values[position]
+        return Entry(address, cell, s.first_values[position])
 
     def decode_member(self, species: records.Species, node: int = 0) -> Term:
         """A member of a species; by default its sample, which is decoded only once."""

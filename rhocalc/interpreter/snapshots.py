@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from rhocalc.calculus.expressions import Reading
 from rhocalc.calculus.terms import Term
-from rhocalc.engine.interface import Address
 from rhocalc.engine.kernels import timers
 from rhocalc.engine.kernels.clock import low_part
 from rhocalc.engine.kernels.machine import FIRST_KEY
@@ -35,11 +34,6 @@ def members(runtime: Runtime, with_dead: bool = False) -> Iterator[tuple[Term, i
                 yield runtime.codec.decode(word), word, int(copies_at(s, bag, place))
         elif count or with_dead:
             yield runtime.decode_member(species), runtime.sample_of(species), count
-
-
-def entries(runtime: Runtime) -> Iterator[tuple[Address, int, float]]:
-    """The address, the cell and the first value of each weight and trace."""
-    return map(runtime.entry_at, range(runtime.state.entry_count))
 
 
 def schedule(
@@ -80,7 +74,7 @@ def _counters(runtime: Runtime) -> dict[Reading | str, int]:
 def configuration(runtime: Runtime) -> Configuration:
     s, m, codec = runtime.state, runtime.machine, runtime.codec
     weights, traces, written_low = {}, {}, {}
-    for address, cell, first in entries(runtime):
+    for address, cell, first in runtime.met_entries():
         if runtime.theory.tables[address[0]].is_trace:
             if (trace := Trace(m.value, cell)).level:
                 traces[address], written_low[address] = (trace.level, trace.written), trace.written_low

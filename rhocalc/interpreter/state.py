@@ -52,9 +52,13 @@ class State(Struct):
     large_bags: Longs  # the last two that were drawn from
     copies: Floats  # for the bags whose members have counts
     copies_size: int
-    entries: Ints  # (address, cell) of each weight and trace
+    entries: Ints  # (address, cell) of each weight and trace, but for those of dense tables
     first_values: Floats  # of each entry
     entry_count: int
+    dense_cells: Ints  # a `DenseCells` for each table
+    first_dense_values: Floats  # for each cell of the dense tables; NaN until its entry is met
+    dense_met: int
+    last_edge: int  # the place in its row of the edge that was last found
     arriving: Ints  # what each of the machine's arrivals brings
     arrival_count: int
     free_arrival: int
@@ -112,7 +116,8 @@ class State(Struct):
     sample_routine: int
     splits_all: int  # whether no two different messages or receipts may share a bag
     blocks: int  # whether a capacity may block a redex
-    observed_cells: int  # the cells before this one keep their numbers when the tables are rebuilt
+    observed_cells: int  # these come first, and the dense tables follow
+    kept_cells: int  # both together. They keep their numbers when the tables are rebuilt
     pools: int  # whether reactions that share a factor are pooled
     sampled_epoch: float  # the machine's, when `sample_routine` last ran
 

@@ -16,6 +16,7 @@ ARGUMENTS = 4  # whole numbers, after the first argument
 HOSTED: dict[int, Callable[..., Any]] = {}  # by `host_key`
 _HANDLERS: dict[int, Callable[..., Any]] = {}
 _PENDING: dict[int, BaseException] = {}  # by thread
+_ZEROS = memoryview(bytes(2**18))
 
 
 def host_key(function: Callable[..., Any]) -> int:
@@ -40,8 +41,11 @@ def hosted[F: Callable[..., Any]](function: F) -> F:
 def reserve(values: Any, length: int) -> None:
     """Make an array at least this long. New items are 0. The entry that leads here must say `grows`."""
     if length > len(values):
-        added = max(length, len(values) * 3 // 2, 16) - len(values)
-        values.frombytes(bytes(values.itemsize * added))
+        # The first write to each page is dear, so a large array takes little more than it needs.
+        spare = len(values) // (2 if len(values) < len(_ZEROS) else 8)
+        lacking = values.itemsize * (max(length, len(values) + spare, 16) - len(values))
+        for done in range(0, lacking, len(_ZEROS)):
+            values.frombytes(_ZEROS[: lacking - done])
 
 
 def _enlarge(address: int, length: int, *_: int) -> None:

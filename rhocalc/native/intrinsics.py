@@ -1,5 +1,6 @@
 """Tells numba what the primitives and the vector lanes are in machine code."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -46,6 +47,11 @@ def _cast_bits(context: Any, builder: Any, signature: Any, arguments: Any) -> An
     return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
 
 
+def _fma(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    return builder.fma(*arguments)
+
+
+define(math.fma, lambda a, b, c: types.float64(*[types.float64] * 3), _fma)
 define(primitives.delegate, lambda at, state, a, b: types.int64(*[types.int64] * 4), _delegate)
 define(primitives.signed_bits, lambda number: types.int64(types.float64), _cast_bits)
 define(primitives.from_bits, lambda bits: types.float64(types.int64), _cast_bits)

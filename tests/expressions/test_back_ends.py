@@ -15,6 +15,7 @@ from rhocalc.calculus.terms import FALSE, STATE, TRUE, Var, evaluate
 from rhocalc.calculus.values import Undefined, as_float, number
 from rhocalc.engine.codegen import numbers
 from rhocalc.engine.codegen.lowering import Writer
+from rhocalc.engine.network.operands import loop_operands
 from rhocalc.engine.observables.frame import Frame
 from rhocalc.errors import RhoError
 from rhocalc.exact.symbolic.algebra import Algebra
@@ -57,9 +58,8 @@ def generated(term, bounds=False):
                         bind(operand, {**env, operand.variable: x}) for x in evaluate(operand.source, env)
                     ]
                     row.append(len(operands))
-                    operands.extend(
-                        [len(passes), *(n for one in passes for n in (1 if operand.runs else -1, *one))]
-                    )
+                    columns = [[one[n] for one in passes] for n in range(len(operand.operands))]
+                    operands.extend(loop_operands(operand, columns, [-1] * len(passes)))
                 else:
                     row.append(len(cells))
                     cells.append(as_float(levels[operand] if kind == "cell" else evaluate(operand, env), ""))

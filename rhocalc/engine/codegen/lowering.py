@@ -5,7 +5,7 @@ becomes an *operand*, which is worked out for each reaction. So the source depen
 theory, and nothing that a user wrote appears in it.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, NamedTuple
 
@@ -55,7 +55,18 @@ class Block:
     free: frozenset[Node] = frozenset()
 
     def varies(self, operand: Operand) -> bool:
-        return self.variable in operand.free or self.variable in free_in((operand.guard,))
+        """Whether each pass has its own. Each pass schedules an arrival, so those are never shared."""
+        is_shared = operand.kind in ("constant", "cell") and self.variable not in operand.free
+        return not is_shared or self.variable in free_in((operand.guard,))
+
+    def columns(self, varying: bool) -> list[int]:
+        """The positions of the operands that vary, or else of the others."""
+        return [position for operand, position in self.operands.items() if self.varies(operand) == varying]
+
+    @property
+    def has_headers(self) -> bool:
+        """Whether a row starts with the length of its run, or with its bind. No row may be empty."""
+        return self.runs or self.masked or not self.columns(varying=True)
 
 
 def prepared(term: Term) -> Term:
@@ -84,7 +95,7 @@ class Writer:
         self._id = 0
 
     def source(self, result: str) -> str:
-        return "\n".join([*self._loads(self.top, 0, "base"), *self.lines, f"return {result}"])
+        return "\n".join([*_loads(self.top.operands.values(), 0, "base"), *self.lines, f"return {result}"])
 
     def call(self, kernel: Callable[..., Any], *arguments: object) -> str:
         """The source of a call. A lambda is named by its place, which tells it from the others."""
@@ -118,7 +129,7 @@ class Writer:
 
     @contextmanager
     def loop(self, variable: Var, source: Term, condition: Term = TRUE) -> Iterator[None]:
-        """A loop over a fixed list. Its operands are a count of rows, then each row's header and operands."""
+        """A loop over a fixed list. Its operands are a count of rows, the rows, and what all passes share."""
         if is_dynamic(source):
             raise refusal(source)
         block = Block(variable, prepared(source), prepared(condition))
@@ -139,18 +150,17 @@ class Writer:
             )
             and all(not write.denominator for write in block.writes)
         )
-        inner = f"for k{n} in range(o[p{n}]):" if block.runs else f"if o[p{n}] < 0 or m.picked[o[p{n}]]:"
-        body = [
-            *self._loads(block, n, f"p{n} + 1"),
-            f"k{n} = 0",
-            inner,
-            *_indented(self.lines[start:] or ["pass"]),
-        ]
-        offset = self.operand("loop", block)
+        body, varying = self.lines[start:] or ["pass"], block.columns(varying=True)
+        if block.runs:
+            body = [f"for k{n} in range(o[p{n}]):", *_indented(body)]
+        elif block.masked:
+            body = [f"if o[p{n}] < 0 or m.picked[o[p{n}]]:", *_indented(body)]
+        width, first = block.has_headers + len(varying), f"p{n} + {int(block.has_headers)}"
         self.lines[start:] = [
-            f"p{n} = {offset} + 1",
+            f"p{n}, k{n} = {self.operand('loop', block)} + 1, 0",
+            *_loads(block.columns(varying=False), n, f"p{n} + {width} * o[p{n} - 1]"),
             f"for _ in range(o[p{n} - 1]):",
-            *_indented([*body, f"p{n} += {len(block.operands) + 1}"]),
+            *_indented([*_loads(varying, n, first), *body, f"p{n} += {width}"]),
         ]
 
     def operand(self, kind: OperandKind, term: Term | Block) -> str:
@@ -158,13 +168,14 @@ class Writer:
         name = f"a{self._id}_{self.block.operands.setdefault(operand, len(self.block.operands))}"
         return f"{name} + k{self._id}" if self.block.variable and self.block.varies(operand) else name
 
-    def _loads(self, block: Block, n: int, base: str) -> list[str]:
-        return [f"a{n}_{position} = o[{base} + {position}]" for position in block.operands.values()]
-
     def temporary(self, value: str) -> str:
         self._names += 1
         self.lines.append(f"t{self._names} = {value}")
         return f"t{self._names}"
+
+
+def _loads(positions: Iterable[int], block: int, base: str) -> list[str]:
+    return [f"a{block}_{position} = o[{base} + {place}]" for place, position in enumerate(positions)]
 
 
 def _indented(lines: list[str]) -> list[str]:

@@ -66,10 +66,11 @@ def rewrite(m: Machine, effects: Ints, index: int) -> int:
     """Change the cells, and nothing else. The effect must be `ready`."""
     effect = Effect(effects, 4 * index)
     m.value[effect.key_cell] += 1
-    if effect.steps != 0:
+    at = effect.steps
+    if at != 0 and (m.step[at] != CALL or m.step[at + 3] != END):
         return _rewrite_in_steps(m, effects, index)
     _change(m, effect.first_change, effect.last_change, 1.0)
-    return FIRED
+    return NOT_FINITE if at != 0 and invoke(m.routine, m, m.step[at + 1], m.step[at + 2]) != 0 else FIRED
 
 
 @inline

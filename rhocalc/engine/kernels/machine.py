@@ -138,6 +138,7 @@ class Machine(Struct):
     least: int  # the band in which the total is kept
     most: int
     overflowed: int  # whether the tree lacks some quanta that did not fit
+    tree_changed: int  # it is made nonzero by any change to a leaf
     settled: int  # reactions before this one have the right leaf
     stale: Ints  # reactions whose leaf is out of date all the same
     stales: int

@@ -51,12 +51,20 @@ def bound(m: Machine, reaction: int, present: float, is_renewal: bool) -> float:
         return present
     upper = _choose_window(m, reaction, at, redexes, scale, present, is_renewal)
     if not (instant and is_renewal):  # one that is closing in on a crossing has no margin to spare
-        _choose_margin(m, reaction, at, scale, 0.0 if instant else 2 * scale * upper)
+        _choose_margin(m, reaction, at, scale, 0.0 if instant else _affordable(m, window, scale * upper))
+    window.opened = m.time
     upper = _guard(m, at)
     if upper != upper:  # the narrowest window holds a jump between branches, and lasts too little to matter
         upper = 0.0
     _set_end(m, reaction)
     return 0.0 if instant or scale == 0 else max(scale * upper, present) if upper < math.inf else math.inf
+
+
+@inline
+def _affordable(m: Machine, window: Window, tight: float) -> float:
+    """How high a margin may take a bound. A rejected draw costs about as much as a new bound does."""
+    lasted = m.time - window.opened
+    return max(2 * tight, 1 / lasted) if 6 * tight * lasted > 1 else 6 * tight
 
 
 @inline

@@ -45,6 +45,7 @@ def put(m: Machine, reaction: int, a: float) -> None:
     if tree[ROOT] + by >= _ROOM:
         m.overflowed = 1
         return
+    m.tree_changed |= by
     tree[ROOT] += by
     tree[node] += by
     node = _parent(node)
@@ -121,12 +122,10 @@ def select(m: Machine) -> int:
     if not 0 <= target - m.quanta_before < tree[m.expected]:
         _aim(m, target)
     node, target = _descend(tree, m.expected, target - m.quanta_before)
-    reaction: int = node - m.leaves
-    if target == tree[node] - 1 and uniform(m.random) >= m.propensities[reaction] * m.scale - target:
+    reaction = accept(m, node, target)
+    if reaction < 0:
         return -1
-    if pool_of(m, reaction) != 0:
-        reaction = draw(m, pool_of(m, reaction))
-    if m.leaves > _CACHED:
+    if is_large(m):
         reactant = m.factor[4 * reaction]
         prefetch(m.value, reactant)
         prefetch(m.reader, m.first_reader[reactant])
@@ -136,13 +135,27 @@ def select(m: Machine) -> int:
 
 
 @inline
+def accept(m: Machine, leaf: int, rest: int) -> int:
+    """The reaction of a draw that falls so far into a leaf, or -1 if that is in what rounding added."""
+    reaction: int = leaf - m.leaves
+    if rest == m.tree[leaf] - 1 and uniform(m.random) >= m.propensities[reaction] * m.scale - rest:
+        return -1
+    return draw(m, pool_of(m, reaction)) if pool_of(m, reaction) != 0 else reaction
+
+
+@inline
+def is_large(m: Machine) -> bool:
+    return m.leaves > _CACHED
+
+
+@inline
 def _aim(m: Machine, target: int) -> None:
     """Find the parent of the leaf that holds a target, and start to load its reactions."""
     node, left = ROOT, target
     while first_child(node) < m.leaves:
         node, left = _descend(m.tree, node, left)
     m.expected, m.quanta_before = node, target - left
-    if m.leaves > _CACHED:
+    if is_large(m):
         first = first_child(node) - m.leaves
         for line in range(2):
             prefetch(m.tree, m.leaves + first + 7 * line)
@@ -178,6 +191,6 @@ def take_marked(m: Machine, node: int = ROOT) -> list[int]:
 @inline
 def set_depth(m: Machine, leaves: int, room: int) -> None:
     """Start an empty tree whose first leaf is the node `leaves`, and which can hold `room` reactions."""
-    m.leaves, m.settled = leaves, 0
+    m.leaves, m.settled, m.tree_changed = leaves, 0, 1
     m.most = 2**52 if room <= FEW_REACTIONS else _ROOM // 2
     m.least, m.expected, m.quanta_before = m.most >> BAND, _parent(leaves), 0

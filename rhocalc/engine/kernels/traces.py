@@ -10,10 +10,13 @@ import math
 from rhocalc.engine.kernels.clock import later
 from rhocalc.engine.kernels.machine import Machine
 from rhocalc.native.kernel import inline, kernel
+from rhocalc.native.primitives import Table
 from rhocalc.native.struct import Record
 
 END_OF_TIME = 1e150  # a rate that moves is followed this far
 _FAINTEST = 2.0**-1022
+_TABULATED, _STEPS = 8, 256  # time constants, and entries of the table for each
+_DECAYS = Table(math.exp(-step / _STEPS) for step in range(_TABULATED * _STEPS))
 
 
 class Trace(Record):
@@ -39,15 +42,14 @@ def new_trace(time_constant: float) -> tuple[float, ...]:
 @inline
 def _decay(level: float, x: float) -> float:
     """A level after `x` time constants. It keeps its sign for ever, so underflow crosses no threshold."""
-    if x < 1 / 64:  # the series is exact to the last digit here, and much quicker than `exp`
-        square = x * x
-        tail = (1 / 2 - x * (1 / 6)) + square * (
-            (1 / 24 - x * (1 / 120)) + square * (1 / 720 - x * (1 / 5040))
-        )
-        return level + level * (square * tail - x)
-    if level == 0:
-        return 0.0
-    left = level * math.exp(-x) if x < 745 else 0.0
+    if x < _TABULATED:  # a table and a short series are right to the last digit, and much quicker than `exp`
+        steps = int(x * _STEPS)
+        left, rest = level * _DECAYS[steps], math.fma(steps, -1 / _STEPS, x)
+        square = rest * rest
+        tail = math.fma(square, math.fma(rest, -1 / 120, 1 / 24), math.fma(rest, -1 / 6, 1 / 2))
+        left = math.fma(left, math.fma(square, tail, -rest), left)
+    else:
+        left = level * math.exp(-x) if x < 745 else 0.0
     return left if abs(left) > _FAINTEST else math.copysign(min(_FAINTEST, abs(level)), level)
 
 

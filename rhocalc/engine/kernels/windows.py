@@ -17,6 +17,7 @@ class Window(Record):
     width: float  # this and the next two are where the next search starts; 0 before the first search
     first_width: float  # of the first window after the configuration changed
     margin: float
+    opened: float  # the time
     renewals: float  # since the reaction fired or the configuration changed
 
 

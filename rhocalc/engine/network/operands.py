@@ -117,12 +117,12 @@ class Binder:
         for write in block.writes:
             for cell, env in zip(columns[write.operand], passes, strict=True):
                 self._written(write, cell, env, bound)
-        bound.offset = self.net.operands(_rows(block, columns, positions))
+        bound.offset = self.net.operands(loop_operands(block, columns, positions))
         return bound
 
     def _column(self, block: Block, operand: Operand, passes: list[Env], bound: Bound) -> list[int]:
         if operand.kind != "loop":
-            own = passes if block.varies(operand) or operand.kind == "arrival" else passes[:1]
+            own = passes if block.varies(operand) else passes[:1]
             return [self._operand(block, operand, env, bound) for env in own] * (
                 len(passes) // max(1, len(own))
             )
@@ -202,17 +202,14 @@ def _attempt(constant: Term, env: Env) -> Term:
         return 0.0  # it depends on the draw, so the weight is a float
 
 
-def _rows(block: Block, columns: list[list[int]], positions: list[int]) -> list[int]:
-    """The number of rows, then each under its header: a length in a loop of runs, or else a position."""
-    strides = [int(block.varies(operand)) for operand in block.operands]
+def loop_operands(block: Block, columns: list[list[int]], positions: list[int]) -> list[int]:
+    """A loop's operands, as `Writer.loop` lays them out."""
     rows: list[list[int]] = []
-    for position, *cells in zip(positions, *columns, strict=True):
-        if (
-            block.runs
-            and rows
-            and cells == [c + rows[-1][0] * s for c, s in zip(rows[-1][1:], strides, strict=True)]
-        ):
+    for position, *cells in zip(positions, *(columns[n] for n in block.columns(varying=True)), strict=True):
+        if block.runs and rows and cells == [cell + rows[-1][0] for cell in rows[-1][1:]]:
             rows[-1][0] += 1
         else:
             rows.append([1 if block.runs else position, *cells])
-    return [len(rows), *(number for row in rows for number in row)]
+    shared = [columns[n][0] if rows else UNUSED for n in block.columns(varying=False)]
+    first = 0 if block.has_headers else 1
+    return [len(rows), *(number for row in rows for number in row[first:]), *shared]

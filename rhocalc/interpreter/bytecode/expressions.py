@@ -227,6 +227,11 @@ class ExpressionCompiler(Assembler):
             return self.value(Op("min", (Op("max", term.args[:2], place), term.args[2]), place), slots)
         return self.applied(name, self.values(term.args, slots), place)
 
+    def uses(self, method: str) -> bool:
+        """Whether any code so far applies this method."""
+        operations, methods = self.code[:: op.WIDTH], self.code[2 :: op.WIDTH]
+        return (op.APPLY, METHODS[method]) in zip(operations, methods, strict=True)
+
     def applied(self, name: str, args: list[Slot], place: Place | None = None) -> Slot:
         """Emit a row of the operator table, on operands that are already in slots."""
         fallback = Fallback(partial(_apply, name, place), args)

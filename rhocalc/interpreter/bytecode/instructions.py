@@ -91,7 +91,7 @@ TOUCH = 98  # the code reads or writes cell a
 WATCH = 99  # cell number a follows this reaction's events if b is 0, or else its propensity
 REFINE = 100  # the lattice of cell a has to hold the number b
 OPERANDS = 101  # the offset of the stack above the mark b, once it is moved to the operands
-ROWS = 102  # the same for the rows of a loop; arguments c say which columns advance in a run of rows
+ROWS = 102  # (no result) counts the rows of c words above the mark b, and merges them into runs if a is 1
 RECALL = 103  # slot b gets the operands that are remembered for arguments c, and goes to a; or else a key
 REMEMBER = 104  # the operands a, and the cells touched since c, for the key b
 TOUCHED = 105  # how many cells have been touched
@@ -117,3 +117,4 @@ class KeyCode(Record):
     update: int
     entry: int  # of the update in the theory's generated function, or -1
     counter: int  # the cell that counts its events
+    loops: int  # whether its update has a loop

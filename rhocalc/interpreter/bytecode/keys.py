@@ -10,7 +10,7 @@ from functools import partial
 
 from rhocalc import limits
 from rhocalc.calculus.expressions import If, Loop, Op, Reading
-from rhocalc.calculus.terms import Term, is_closed, is_dynamic
+from rhocalc.calculus.terms import FALSE, TRUE, Term, is_closed, is_dynamic
 from rhocalc.calculus.values import Tuple, as_float, whole
 from rhocalc.engine.codegen.lowering import Block, Operand
 from rhocalc.engine.codegen.routine import Rate, Routine
@@ -86,6 +86,7 @@ class KeyCompiler(ClaimCompiler):
             self._routine(key, bind) if update or ("fired", key.name) in self.watchers else 0,
             update.number if update else -1,
             FIRST_KEY + plan.position,
+            int(bool(update and any(operand.kind == "loop" for operand in update.block.operands))),
         ]
         return fields, as_float(rate.term, "a rate") if is_constant else 1.0
 
@@ -165,11 +166,16 @@ class KeyCompiler(ClaimCompiler):
         self.push(*cells)
         return self.result(op.OPERANDS, mark)
 
-    def _row(self, block: Block, slots: Slots, is_update: bool) -> list[Slot]:
+    def _row(self, block: Block, slots: Slots, is_update: bool, is_first: Slot | None = None) -> list[Slot]:
+        """An operand that all passes of a loop share is found only in the pass that `is_first`."""
         cells = []
         for position, operand in enumerate(block.operands):
-            cell, unused = self.result(op.MOVE, self.constant(UNUSED)), Label()
-            self.unless(unused, operand.guard, slots, None)
+            cell, unused, found = self.slots(), Label(), Label()
+            if is_first is not None and not block.varies(operand):
+                self.jump(op.UNLESS, found, is_first)
+            if operand.guard is not TRUE:
+                self.emit(op.MOVE, cell, self.constant(UNUSED))
+                self.unless(unused, operand.guard, slots, None)
             if is_optional := operand in block.optional:  # a fault counts only if the code gets to use it
                 self.jump(op.TRY, faulty := Label())
             self.emit(op.MOVE, cell, self._operand(operand, slots, is_update))
@@ -178,6 +184,9 @@ class KeyCompiler(ClaimCompiler):
                 self.jump(op.JUMP, unused)
                 self.place(faulty)
                 self.emit(op.DEFER, cell)
+            self.place(found)
+            if any(write.operand == position for write in block.writes) and operand.guard is not TRUE:
+                self.jump(op.UNLESS, unused, self.result(op.UNEQUAL, cell, self.constant(UNUSED)))
             for write in block.writes:
                 if write.operand == position and not self.tables[write.table].is_trace:
                     self._written(cell, write.denominator, write.constants, slots)
@@ -218,12 +227,18 @@ class KeyCompiler(ClaimCompiler):
     def _rows(self, block: Block, slots: Slots, is_update: bool) -> Slot:
         assert block.variable
         source, mark = self.value(block.source, slots), self.result(op.MARK)
+        header = [self.constant(1 if block.runs else -1)] * block.has_headers
+        is_first, varying = self.result(op.MOVE, self.constant(TRUE)), block.columns(varying=True)
         self.push(self.constant(0))
         with self.loop(source, None) as (item, again):
             inner = slots | {block.variable: item}
             self.unless(again, block.condition, inner, None)
-            self.push(self.constant(1 if block.runs else -1), *self._row(block, inner, is_update))
-        return self.result(op.ROWS, mark, self.listed([block.varies(operand) for operand in block.operands]))
+            cells = self._row(block, inner, is_update, is_first)
+            self.push(*header, *[cells[n] for n in varying])
+            self.emit(op.MOVE, is_first, self.constant(FALSE))
+        self.emit(op.ROWS, block.runs, mark, len(header) + len(varying))
+        self.push(*[cells[n] for n in block.columns(varying=False)])
+        return self.result(op.OPERANDS, mark)
 
     def _remembered(self, block: Block, values: list[Slot], emit: Callable[[], Slot]) -> Slot:
         """Operands that many reactions share are listed once."""

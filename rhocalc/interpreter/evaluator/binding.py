@@ -45,17 +45,16 @@ from rhocalc.interpreter.bytecode.instructions import (
 )
 from rhocalc.interpreter.state import State
 from rhocalc.interpreter.tables.bags import Bag, copies_at
-from rhocalc.interpreter.tables.lookups import (
+from rhocalc.interpreter.tables.entries import (
     add_entry,
-    channel_of,
-    constant_cell,
+    dense_cell,
     exact_value,
-    new_arrival,
+    is_met,
     new_trace,
     new_weight,
-    occupancy_of,
     refine,
 )
+from rhocalc.interpreter.tables.lookups import channel_of, constant_cell, new_arrival, occupancy_of
 from rhocalc.interpreter.tables.records import (
     DROPS,
     SPLITS,
@@ -102,6 +101,10 @@ def look_up_arguments(s: State, kind: int, arguments: int) -> int:
 def bind(s: State, address: int) -> int:
     """Carry out one instruction, and give the address of the next."""
     operation, a, b, c = s.code[address], s.code[address + 1], s.code[address + 2], s.code[address + 3]
+    cell = dense_cell(s, c) if operation == FIND_ENTRY else 0
+    if cell != 0:
+        s.slots[b] = cell << 1
+        return a if is_met(s, cell) else address + WIDTH
     if operation == FIND_ENTRY or operation == RECALL:
         key = look_up_arguments(s, LOOKUP, c)
         found = link_of(s, key)
@@ -144,6 +147,11 @@ def bind(s: State, address: int) -> int:
         _watch(s, a, b)
     elif operation == REFINE:
         refine(s, s.slots[a] >> 1, s.slots[b])
+    elif operation == ROWS:
+        start = s.slots[b] >> 1
+        if a != 0:
+            _merge_rows(s, start + 1, c)
+        s.stack[start] = (s.stack_size - start - 1) // c << 1
     elif operation == REMEMBER:
         set_link(s, s.slots[b], remember(s, s.slots[a] >> 1, s.slots[c] >> 1))
     else:
@@ -172,8 +180,6 @@ def _numbered(s: State, operation: int, b: int, c: int) -> int:
     if operation == ARRIVAL:
         s.timers_bound += 1
         return new_arrival(s, word, False)
-    if operation == ROWS:
-        _merge_rows(s, word >> 1, c)
     return _move_to_operands(s, word >> 1)
 
 
@@ -240,24 +246,20 @@ def _move_to_operands(s: State, start: int) -> int:
 
 
 @inline
-def _merge_rows(s: State, start: int, strides: int) -> None:
-    """Put the number of a loop's rows before them. A row headed 1 joins the run that it continues."""
-    stack, width = s.stack, 1 + s.arguments[strides]
-    end = start + 1
-    for row in range(start + 1, s.stack_size, width):
-        last = end - width
-        continues = end > start + 1 and stack[row] == 2
-        for n in range(1, width if continues else 0):
-            continues = (
-                continues and stack[row + n] == stack[last + n] + stack[last] * s.arguments[strides + n]
-            )
+def _merge_rows(s: State, start: int, width: int) -> None:
+    """Join each row to the run that it continues. A row's header is the length of its run."""
+    stack, end = s.stack, start
+    for row in range(start, s.stack_size, width):
+        last, continues = end - width, end > start
+        for n in range(1, width):
+            continues = continues and stack[row + n] == stack[last + n] + stack[last]
         if continues:
             stack[last] += 2
         else:
             for n in range(width):
                 stack[end + n] = stack[row + n]
             end += width
-    stack[start], s.stack_size = (end - start - 1) // width << 1, end
+    s.stack_size = end
 
 
 @kernel

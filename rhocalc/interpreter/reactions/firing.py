@@ -331,11 +331,14 @@ def bring_in(s: State, start: int, excess: int) -> int:
 def work_ahead(s: State, first: int) -> int:
     """Write down the effects of the reactions from `first` on, and of the delays. Give where that got to."""
     m, last = s.machine, s.machine.reactions
-    for index in range(first, last):
-        if m.coefficient[index] != 0 and Reaction(s.records, s.reactions[index]).stage != FAULTY:
-            resolve_reaction(s, index)
-        if s.heap_size > s.sweep_at:
-            sweep(s)
+    for loops in range(2):  # the long lists of operands come last, so that the short ones stay close together
+        for index in range(first, last):
+            reaction = Reaction(s.records, s.reactions[index])
+            is_live = m.coefficient[index] != 0 and reaction.stage != FAULTY
+            if is_live and code_of(s, reaction.key).loops == loops:
+                resolve_reaction(s, index)
+            if s.heap_size > s.sweep_at:
+                sweep(s)
     for index in range(1, s.arrival_count):
         if m.arrival[4 * index + 3] == UNRESOLVED and m.arrival[4 * index] == 1:
             resolve_arrival(s, index)

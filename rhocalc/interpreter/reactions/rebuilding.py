@@ -15,7 +15,8 @@ from rhocalc.interpreter.reactions.species import add_members, species_of
 from rhocalc.interpreter.state import State
 from rhocalc.interpreter.tables.bags import Bag, copies_at
 from rhocalc.interpreter.tables.changes import apply_changes
-from rhocalc.interpreter.tables.lookups import add_entry, new_arrival, new_trace
+from rhocalc.interpreter.tables.entries import add_entry, new_trace
+from rhocalc.interpreter.tables.lookups import new_arrival
 from rhocalc.interpreter.tables.records import CHANNEL_SIZE, Species, new_cell, new_record
 from rhocalc.interpreter.values.equality import fingerprint, identical
 from rhocalc.interpreter.values.heap import (
@@ -214,23 +215,23 @@ def _restore_entries(s: State, count: int) -> None:
         for part in range(s.cells - cell):
             moved_to[old + part] = cell + part
     for n in range(m.columns):
-        m.column[n] = moved_to[m.column[n]] if m.column[n] >= s.observed_cells else m.column[n]
+        m.column[n] = moved_to[m.column[n]] if m.column[n] >= s.kept_cells else m.column[n]
 
 
 @kernel
 def clear_store(s: State) -> None:
-    """Forget every channel, species, reaction and arrival, and all cells but the observed ones."""
+    """Forget every channel, species, reaction and arrival, and all cells but the kept ones."""
     m, at = s.machine, 0
     while at < s.heap_size:
         if s.heap[at] & CANONICAL != 0 and kind_of(s, at << 1 | 1) != CASE:
             s.heap[at + LINK] = -waiting_on(s, at << 1 | 1)
         at += ITEMS + size_of(s, at << 1 | 1)
     clear_reactions(m)
-    for cell in range(s.observed_cells):
+    for cell in range(s.kept_cells):
         m.first_reader[cell] = s.uses[cell] = 0
     s.records_size = s.rooted_count = s.species_count = s.reaction_count = s.entry_count = 0
     s.members_size = s.member_count = s.free_arrival = s.changes = s.first_change = 0
-    s.cells, s.steps, s.operands, s.readers = s.observed_cells, 3, 1, 2
+    s.cells, s.steps, s.operands, s.readers = s.kept_cells, 3, 1, 2
     s.copies_size = s.arrival_count = 1
     s.large_bags[0] = s.large_bags[1] = 0
     new_record(s, CHANNEL_SIZE)  # any record at offset 0 reads as zeros

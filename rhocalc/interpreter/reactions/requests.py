@@ -1,5 +1,6 @@
 """Kernel: the one entry to the interpreter, for the event loop and for Python."""
 
+from rhocalc.engine.kernels.allocation import make_room
 from rhocalc.engine.kernels.machine import (
     FIRED,
     INTERPRET_ARRIVAL,
@@ -14,6 +15,7 @@ from rhocalc.interpreter.reactions.linear import admit_evicted, evict_all, push_
 from rhocalc.interpreter.reactions.pricing import price_new
 from rhocalc.interpreter.reactions.products import REFUSED
 from rhocalc.interpreter.reactions.rebuilding import (
+    clear_store,
     rebuild,
     rebuild_if_worthwhile,
     restore_members,
@@ -24,7 +26,7 @@ from rhocalc.interpreter.tables.changes import apply_changes
 from rhocalc.interpreter.values.sweeping import sweep
 
 # What Python may ask for, beside the event loop's requests.
-RUN, START, RESTORE, WORK_AHEAD, REBUILD, REBUILD_IF_WORTHWHILE, LIST_PARKED, EVICT_ALL = range(3, 11)
+CLEAR, RUN, START, RESTORE, WORK_AHEAD, REBUILD, REBUILD_IF_WORTHWHILE, LIST_PARKED, EVICT_ALL = range(3, 12)
 
 
 def interpret(s: State, request: int, argument: int) -> int:
@@ -35,6 +37,10 @@ def interpret(s: State, request: int, argument: int) -> int:
         s.sampled_epoch = s.machine.epoch
     if request == LIST_PARKED:
         push_parked(s)
+        return FIRED
+    if request == CLEAR:
+        clear_store(s)
+        make_room(s.machine)
         return FIRED
     if s.shared != 0:
         take_arrays(s)

@@ -1,4 +1,4 @@
-"""Kernels: the things that are found by value, which are channels, constants, and entries of tables.
+"""Kernels: the things that are found by value, such as channels and constants.
 
 Each is the link of a canonical node, so the heap's hash table is the only one.
 """
@@ -6,18 +6,12 @@ Each is the link of a canonical node, so the heap's hash table is the only one.
 import math
 
 from rhocalc.engine.kernels.machine import ARRIVED, ONE, UNRESOLVED
-from rhocalc.engine.kernels.traces import Trace
-from rhocalc.engine.network.tables import LARGEST_LATTICE
 from rhocalc.interpreter.state import State
 from rhocalc.interpreter.tables.records import CHANNEL_SIZE, Channel, new_cell, new_record
-from rhocalc.interpreter.values.arithmetic import denominator_of, ratio, real, to_level
 from rhocalc.interpreter.values.equality import canonical, look_up
 from rhocalc.interpreter.values.heap import (
-    FLOAT,
     LOOKUP,
-    RATIO,
     is_node,
-    kind_of,
     link_of,
     push,
     set_link,
@@ -28,7 +22,6 @@ from rhocalc.native.primitives import signed_bits
 
 # The first item of a LOOKUP node says what it is the key of. A filter has its routine's address instead.
 NUMBERED_CHANNEL, PORT, MESSAGES, RECEIPTS, SINGLE, CONSTANT, GATE, POOL, ENTRY, LOOP, AT = range(-1, -12, -1)
-TRACE_SIZE = len(Trace.fields)
 
 
 @inline
@@ -75,56 +68,6 @@ def constant_cell(s: State, value: float) -> int:
     if link_of(s, key) == 0:
         set_link(s, key, new_cell(s, value))
     return link_of(s, key)
-
-
-@kernel
-def add_entry(s: State, address: int, cell: int) -> int:
-    reserve(s.first_values, s.entry_count + 1)
-    s.first_values[s.entry_count] = s.machine.value[cell]
-    reserve(s.entries, 2 * s.entry_count + 2)
-    s.entries[2 * s.entry_count], s.entries[2 * s.entry_count + 1] = address, cell
-    s.entry_count += 1
-    set_link(s, address, cell)
-    return cell
-
-
-@kernel
-def new_weight(s: State, address: int, start: int) -> int:
-    cell = new_cell(s, to_level(s, start))
-    s.machine.lattice[cell] = 1.0
-    refine(s, cell, start)
-    return add_entry(s, address, cell)
-
-
-@kernel
-def new_trace(s: State, address: int, time_constant: float) -> int:
-    """A trace's first cell has a lattice of -1, by which it is told from a weight."""
-    trace = Trace(s.machine.value, s.cells)
-    for _ in range(TRACE_SIZE):
-        new_cell(s, 0.0)
-    trace.time_constant, trace.guard_low, trace.guard_high = time_constant, -math.inf, math.inf
-    s.machine.lattice[trace.at] = -1.0
-    return add_entry(s, address, trace.at)
-
-
-@kernel
-def refine(s: State, cell: int, number: int) -> None:
-    """Make a weight's lattice fine enough to hold a number. After a float, it has none."""
-    lattice = int(s.machine.lattice[cell])
-    if lattice > 0 and kind_of(s, number) == FLOAT:
-        s.machine.lattice[cell] = 0.0
-    elif lattice > 0 and kind_of(s, number) == RATIO:
-        finer = float(lattice // math.gcd(lattice, denominator_of(s, number))) * denominator_of(s, number)
-        s.machine.lattice[cell] = finer if finer <= LARGEST_LATTICE else 0.0
-
-
-@kernel
-def exact_value(s: State, cell: int) -> int:
-    """The number that a cell's float stands for."""
-    level, lattice = s.machine.value[cell], s.machine.lattice[cell]
-    if lattice > 0 and abs(level * lattice) < 2.0**50:
-        return ratio(s, math.floor(level * lattice + 0.5), int(lattice))
-    return real(s, level)
 
 
 @kernel

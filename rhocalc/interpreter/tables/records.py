@@ -143,16 +143,16 @@ def reactant(s: State, reaction: Reaction, position: int) -> Species:
 def new_cell(s: State, value: float) -> int:
     m, cell = s.machine, s.cells
     if cell >= len(s.change_of):
-        _enlarge_cells(s)
+        make_cell_room(s, cell + 1)
     m.value[cell], m.lattice[cell], m.first_reader[cell], s.uses[cell] = value, 0.0, 0, 0
     s.cells = cell + 1
     return cell
 
 
 @kernel
-def _enlarge_cells(s: State) -> None:
+def make_cell_room(s: State, cells: int) -> None:
     m = s.machine
-    reserve(s.change_of, s.cells + 1)
+    reserve(s.change_of, cells)
     reserve(s.uses, len(s.change_of))
     reserve(m.value, len(s.change_of))
     reserve(m.lattice, len(s.change_of))

@@ -11,6 +11,7 @@ from rhocalc.interpreter.values.heap import (
     CASE,
     FOREIGN,
     GRAPH,
+    NIL,
     NOTHING,
     is_node,
     item,
@@ -27,7 +28,7 @@ from rhocalc.native.kernel import inline, kernel
 
 NODES = 2  # a list
 POSITIONS = 3  # a map from each node to its place in that list, or 0 if the nodes are 0, 1, 2 and so on
-TARGETS, SOURCES = 4, 5  # for each node, the list of its neighbours
+TARGETS, SOURCES = 4, 5  # for each node, the list of its neighbours. SOURCES is 0 if no code has `pre`
 TARGET_POSITIONS = 6  # for each node, the positions of its targets, which ascend
 FIRST_EDGES = 7  # for each node, the number of its first edge
 ATTRIBUTES = 8  # their names
@@ -41,8 +42,8 @@ def is_graph(s: State, word: int) -> bool:
     return kind_of(s, word) == FOREIGN and item(s, word, 1) >> 1 == GRAPH
 
 
-@kernel
-def _position(s: State, graph: int, node: int) -> int:
+@inline
+def position_of(s: State, graph: int, node: int) -> int:
     """-1 if it is not in the graph."""
     if item(s, graph, POSITIONS) == 0:
         return node >> 1 if not is_node(node) and 0 <= node >> 1 < size_of(s, item(s, graph, NODES)) else -1
@@ -52,8 +53,9 @@ def _position(s: State, graph: int, node: int) -> int:
 
 @inline
 def neighbours(s: State, graph: int, node: int, table: int) -> int:
-    position = _position(s, graph, node)
-    return item(s, item(s, graph, table), position) if position >= 0 else NOTHING
+    position = position_of(s, graph, node)
+    rows = item(s, graph, table)
+    return item(s, rows, position) if position >= 0 and rows != 0 else NOTHING
 
 
 @kernel
@@ -85,18 +87,30 @@ def has_attribute(s: State, graph: int, name: int) -> int:
 
 
 @kernel
-def edge(s: State, graph: int, source: int, target: int, name: int) -> int:
-    column, row, wanted = _column(s, graph, name), _position(s, graph, source), _position(s, graph, target)
-    if column < _FIRST_COLUMN or row < 0:
-        return NOTHING
-    targets = item(s, item(s, graph, TARGET_POSITIONS), row)
-    low, high = 0, size_of(s, targets)
+def edge_number(s: State, graph: int, source: int, target: int) -> int:
+    """-1 if there is no such edge. The search widens from the last place found, since loops go in order."""
+    row, wanted = position_of(s, graph, source), position_of(s, graph, target) << 1
+    targets = item(s, item(s, graph, TARGET_POSITIONS), row) if row >= 0 else NIL
+    size, span = size_of(s, targets), 1
+    if size == 0:
+        return -1
+    low = high = min(s.last_edge, size - 1)
+    while low > 0 and item(s, targets, low) > wanted:
+        low, high, span = max(low - span, 0), low, 4 * span
+    while high < size - 1 and item(s, targets, high) < wanted:
+        low, high, span = high + 1, min(high + span, size - 1), 4 * span
     while low < high:
         middle = (low + high) >> 1
-        low, high = (middle + 1, high) if item(s, targets, middle) >> 1 < wanted else (low, middle)
-    if low == size_of(s, targets) or item(s, targets, low) >> 1 != wanted:
+        low, high = (middle + 1, high) if item(s, targets, middle) < wanted else (low, middle)
+    s.last_edge = low
+    return (item(s, item(s, graph, FIRST_EDGES), row) >> 1) + low if item(s, targets, low) == wanted else -1
+
+
+@kernel
+def edge(s: State, graph: int, source: int, target: int, name: int) -> int:
+    column, number = _column(s, graph, name), edge_number(s, graph, source, target)
+    if column < _FIRST_COLUMN or number < 0:
         return NOTHING
     values = item(s, item(s, graph, COLUMNS), column - _FIRST_COLUMN)
-    at = item(s, item(s, graph, FIRST_EDGES), row) + 2 * low
-    value, denominator = item(s, values, at), item(s, values, at + 1)
+    value, denominator = item(s, values, 2 * number), item(s, values, 2 * number + 1)
     return value if denominator == 0 else ratio(s, value >> 1, denominator >> 1)

@@ -9,6 +9,7 @@ import math
 from rhocalc.engine.kernels.clock import is_past, later, low_part, move_to, precedes
 from rhocalc.engine.kernels.drawn_weights import draw_weights
 from rhocalc.engine.kernels.firing import fire, ready
+from rhocalc.engine.kernels.forecast import discard, select_next
 from rhocalc.engine.kernels.instants import draw_instant, instant_total, is_instant, timing_of
 from rhocalc.engine.kernels.machine import (
     FIRED,
@@ -22,7 +23,7 @@ from rhocalc.engine.kernels.machine import (
     Machine,
 )
 from rhocalc.engine.kernels.propensity import renew, settle, survives_thinning
-from rhocalc.engine.kernels.sum_tree import is_ready, select
+from rhocalc.engine.kernels.sum_tree import is_ready
 from rhocalc.engine.kernels.timers import AT_SPACING, TIMER_SIZE, Timer, unschedule
 from rhocalc.engine.kernels.traces import END_OF_TIME
 from rhocalc.engine.kernels.underflow import underflowed
@@ -63,7 +64,7 @@ def _advance(s: Sampler) -> int:
                 return status
         reaction = s.chosen
         if reaction < 0:
-            reaction = select(m)
+            reaction = select_next(s.forecast, m)
             if (reaction < 0 or timing_of(m, reaction) != 0) and not _is_accepted(s, m, reaction):
                 continue
         m.time, m.time_low = s.due, m.due_low
@@ -252,6 +253,7 @@ def _finish(s: Sampler, m: Machine, stop: int) -> int:
         return FINISHED
     _restore(m, s.start, s.cells)
     s.fuel -= (s.cells + m.reactions) >> 5
+    discard(s.forecast, m)
     begin(s, m, s.run + 1)
     if m.needs_draws != 0:
         _prepare(m)

@@ -1,5 +1,6 @@
 """The state of the event loop: where a run has got to, and the buffers that it fills."""
 
+from rhocalc.engine.kernels.forecast import Forecast
 from rhocalc.engine.kernels.machine import Machine
 from rhocalc.native.struct import Bytes, Floats, Ints, Longs, Struct, Words, struct
 from rhocalc.simulate.run.vector_loop import LaneTables
@@ -8,6 +9,7 @@ from rhocalc.simulate.run.vector_loop import LaneTables
 @struct
 class Sampler(Struct):
     machine: Machine
+    forecast: Forecast
     lanes: LaneTables
     in_lanes: int  # whether those tables still describe the network
 

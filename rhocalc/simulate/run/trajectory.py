@@ -9,6 +9,7 @@ import numpy as np
 
 from rhocalc import limits
 from rhocalc.calculus.terms import Term
+from rhocalc.engine.kernels.forecast import discard, new_forecast
 from rhocalc.engine.kernels.machine import MOVES, NEEDS_PRODUCTS, NEEDS_ROOM, PRINTED, TOO_MANY
 from rhocalc.engine.kernels.timers import is_inside_at
 from rhocalc.engine.network.network import Configuration, Network
@@ -74,7 +75,7 @@ class Run:
         m = start.machine
         s.start, s.cells = m.alias(), len(m.value)
         s.first_run, s.last_run = run, run + 1
-        self._fuel = 16
+        self._fuel, s.forecast = 16, new_forecast(m)
         s.lanes = vector_loop.UNFIT if m.interpreter else vector_loop.tabulate(m)
         self.restart(run)
 
@@ -122,6 +123,7 @@ class Run:
     def proceed(self) -> None:
         """Run until the sampler's last run ends, or the listener says to stop."""
         s, listener = self.sampler, self.listener
+        discard(s.forecast, self.net.machine)
         self.net.prepare(s.log_room != 0)
         loop = event_loop.advance_growing if self.net.machine.interpreter else event_loop.advance
         advance, address = loop.load(), s.pin()
@@ -210,6 +212,7 @@ class Run:
         self.net = net
         self.sampler.machine = net.machine
         self.sampler.in_lanes = 0
+        discard(self.sampler.forecast, net.machine)
         if MOVES in net.machine.timing:  # the wait was drawn under bounds that this network may not have
             self.sampler.due = math.nan
 
