@@ -20,6 +20,7 @@ from weakref import WeakValueDictionary
 from rhocalc import limits
 from rhocalc.calculus.labelling import Labelling
 from rhocalc.errors import RhoError
+from rhocalc.native.kernel import inline
 
 type Real = int | Fraction | float
 type Number = Real | complex
@@ -211,6 +212,12 @@ class _PatternOf[P: Pattern](Protocol):
     def substitute(self, env: Env) -> P: ...
 
 
+@inline
+def foreseen(before: int, spent: int, passes: int) -> int:
+    """Judge a long loop by its first `SAMPLE` passes, and allow for the later ones being shorter."""
+    return before + (spent - before) * passes // (4 * SAMPLE)
+
+
 class Budget:
     """One evaluation: how much its loops and macros have unfolded to, and results that it can share."""
 
@@ -222,9 +229,9 @@ class Budget:
         return {}
 
     def foresee(self, before: int, passes: int) -> None:
-        """Judge a long loop by its first `SAMPLE` passes, and allow for the later ones being shorter."""
-        expected = before + (self.spent - before) * passes // (4 * SAMPLE)
-        limits.within(expected, limits.EXPANSION, "terms to unfold from this loop")
+        limits.within(
+            foreseen(before, self.spent, passes), limits.EXPANSION, "terms to unfold from this loop"
+        )
 
     def spend(self, amount: int) -> None:
         self.spent += amount

@@ -8,6 +8,8 @@ from typing import Any
 from rhocalc.engine.kernels.machine import Machine
 from rhocalc.native.struct import Floats, Ints, Longs, Struct, struct
 
+EDGE_HINTS = 2**14
+
 
 @struct
 class State(Struct):
@@ -58,7 +60,7 @@ class State(Struct):
     dense_cells: Ints  # a `DenseCells` for each table
     first_dense_values: Floats  # for each cell of the dense tables; NaN until its entry is met
     dense_met: int
-    last_edge: int  # the place in its row of the edge that was last found
+    last_edges: Ints  # by source, modulo `EDGE_HINTS`: the place in its row of the edge that was last found
     arriving: Ints  # what each of the machine's arrivals brings
     arrival_count: int
     free_arrival: int

@@ -15,9 +15,12 @@ from rhocalc.calculus.expressions import If, Op, Reading, suspended
 from rhocalc.calculus.printing import brief
 from rhocalc.calculus.terms import FALSE, READY, TRUE, Budget, Compound, Node, Term, Var, free_in, is_dynamic
 from rhocalc.errors import RhoError
+from rhocalc.native.primitives import prefetch
 
 type OperandKind = Literal["constant", "cell", "loop", "arrival"]
 type Kernels = dict[str, Callable[..., Any]]
+
+_AHEAD = 24  # passes of a loop
 
 
 class Operand(NamedTuple):
@@ -158,9 +161,20 @@ class Writer:
         width, first = block.has_headers + len(varying), f"p{n} + {int(block.has_headers)}"
         self.lines[start:] = [
             f"p{n}, k{n} = {self.operand('loop', block)} + 1, 0",
-            *_loads(block.columns(varying=False), n, f"p{n} + {width} * o[p{n} - 1]"),
+            f"end{n} = p{n} + {width} * o[p{n} - 1]",
+            *_loads(block.columns(varying=False), n, f"end{n}"),
             f"for _ in range(o[p{n} - 1]):",
-            *_indented([*_loads(varying, n, first), *body, f"p{n} += {width}"]),
+            *_indented([*self._early_loads(block, n), *_loads(varying, n, first), *body, f"p{n} += {width}"]),
+        ]
+
+    def _early_loads(self, block: Block, n: int) -> list[str]:
+        """Lines that start to load the synapses of a later pass, since a neuron's inputs lie far apart."""
+        varying = [operand.term for operand in block.operands if block.varies(operand)]
+        later = f"min(p{n} + {_AHEAD * len(varying)}, end{n} - {len(varying)})"
+        return [
+            self.call(prefetch, "v", f"o[{later} + {place}]")
+            for place, term in enumerate(varying)
+            if not block.has_headers and type(term) is Reading and len(term.args) > 1
         ]
 
     def operand(self, kind: OperandKind, term: Term | Block) -> str:

@@ -154,7 +154,7 @@ class ExpressionCompiler(Assembler):
         source = self.result(
             op.SEQUENCE, source, fallback=self.check(partial(items, user=user), source, place)
         )
-        counter, end = self.slots(2), Label()
+        counter, end = self.slots(3), Label()
         self.emit(op.MOVE, counter, self.constant(0))
         again = self.place(Label())
         self.jump(op.NEXT, end, source, counter)

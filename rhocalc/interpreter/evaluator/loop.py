@@ -1,6 +1,7 @@
 """Kernel: the bytecode loop. `bytecode/instructions.py` says what each instruction does."""
 
 from rhocalc import limits
+from rhocalc.calculus.terms import SAMPLE, foreseen
 from rhocalc.interpreter.bytecode.instructions import (
     ADD,
     APPLY,
@@ -196,6 +197,10 @@ def run(s: State, address: int) -> bool:
             passes += 1
             if passes > EXPANSION or 2 * s.stack_size > EXPANSION:
                 _refuse_passes(s, max(passes, 2 * s.stack_size))
+            if slots[c] == 0:
+                slots[c + 2] = passes
+            elif slots[c] >> 1 == SAMPLE:
+                _foresee(s, slots[c + 2], passes, size_of(s, slots[b]))
             if slots[c] >> 1 < size_of(s, slots[b]):
                 slots[c + 1] = item(s, slots[b], slots[c] >> 1)
                 slots[c] += 2
@@ -226,6 +231,13 @@ def run(s: State, address: int) -> bool:
             rescue, s.stack_size, address = 0, height, rescue
         else:
             return False
+
+
+@kernel
+def _foresee(s: State, before: int, passes: int, length: int) -> None:
+    """Refuse a vast loop after its first few passes, as the term evaluator does."""
+    if foreseen(before, passes, length) > EXPANSION:
+        _refuse_passes(s, foreseen(before, passes, length))
 
 
 @kernel

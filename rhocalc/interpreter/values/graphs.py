@@ -4,7 +4,7 @@ A graph is a FOREIGN node whose further items are tables, which `interpreter/gra
 """
 
 from rhocalc.errors import RhoError
-from rhocalc.interpreter.state import State
+from rhocalc.interpreter.state import EDGE_HINTS, State
 from rhocalc.interpreter.values.arithmetic import ratio
 from rhocalc.interpreter.values.equality import look_up
 from rhocalc.interpreter.values.heap import (
@@ -23,7 +23,7 @@ from rhocalc.interpreter.values.heap import (
     truth,
 )
 from rhocalc.interpreter.values.maps import VALUE, find
-from rhocalc.native.host import hosted
+from rhocalc.native.host import hosted, reserve
 from rhocalc.native.kernel import inline, kernel
 
 NODES = 2  # a list
@@ -94,7 +94,9 @@ def edge_number(s: State, graph: int, source: int, target: int) -> int:
     size, span = size_of(s, targets), 1
     if size == 0:
         return -1
-    low = high = min(s.last_edge, size - 1)
+    hint = row & EDGE_HINTS - 1
+    reserve(s.last_edges, hint + 1)
+    low = high = min(s.last_edges[hint], size - 1)
     while low > 0 and item(s, targets, low) > wanted:
         low, high, span = max(low - span, 0), low, 4 * span
     while high < size - 1 and item(s, targets, high) < wanted:
@@ -102,7 +104,7 @@ def edge_number(s: State, graph: int, source: int, target: int) -> int:
     while low < high:
         middle = (low + high) >> 1
         low, high = (middle + 1, high) if item(s, targets, middle) < wanted else (low, middle)
-    s.last_edge = low
+    s.last_edges[hint] = low
     return (item(s, item(s, graph, FIRST_EDGES), row) >> 1) + low if item(s, targets, low) == wanted else -1
 
 
