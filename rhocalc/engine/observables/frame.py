@@ -109,6 +109,10 @@ class Frame:
             with suppress(RhoError):  # it may come from a row that does not take that branch
                 condition, then, otherwise = map(self._numbers, term.fields())
                 return np.where(condition == 0, otherwise, np.where(np.isnan(condition), np.nan, then))
+        match term:
+            case Op(name="sum" | "mean" | "len", args=(Reading(kind="payloads") as reading,)):
+                if (found := self.payload_fold(term.name, reading)) is not None:
+                    return found
         if type(term) is Op and (row := OPERATORS[term.name]).array:
             slack, args = slack_of(term, self.net.routine.inexact, {}), _operands(term)
             if args and all(map(_is_numeric, args)):
@@ -116,6 +120,10 @@ class Frame:
                     return self._fold(row.array, args, slack) / (len(args) if row.fold.averages else 1)
                 return np.asarray(row.array(*map(self._numbers, args), *slack), dtype=float)
         return self._exactly(term)
+
+    def payload_fold(self, name: str, reading: Reading) -> Column | None:
+        """The `sum`, `mean` or `len` of some payloads, if a subclass has a quicker way than row by row."""
+        return None
 
     def _fold(self, form: Form, items: tuple[Term, ...], slack: tuple[float, ...]) -> Any:
         """Slack makes a long sum several times dearer, and matters only if the result is near 0."""
@@ -157,10 +165,9 @@ class Frame:
         """What a reading reads, as a term, from one row of its columns."""
         if reading.kind == "payloads":
             found = [
-                (part.values[0], n * count)
+                (value, n * count)
                 for species, count in self.species_in(reading, levels).items()
-                for part, n in inside(species).items()
-                if _carries(part, formula_of(reading))
+                for value, n in payloads_of(species, reading)
             ]
             within(sum(n for _, n in found), LIST_LENGTH, "payloads")
             return tuple(
@@ -202,6 +209,10 @@ def _is_numeric(term: Term) -> bool:
         if type(term) is Reading
         else type(term) in REALS or term is TRUE or term is FALSE
     )
+
+
+def payloads_of(species: Term, reading: Reading) -> list[tuple[Any, int]]:
+    return [(part.values[0], n) for part, n in inside(species).items() if _carries(part, formula_of(reading))]
 
 
 def _carries(part: Term, namespace: Formula) -> TypeGuard[Send]:

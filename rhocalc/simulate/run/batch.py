@@ -2,8 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +12,11 @@ from numpy.typing import NDArray
 from rhocalc import limits
 from rhocalc.engine.kernels.machine import FIRST_KEY
 from rhocalc.engine.observables.frame import Column
-from rhocalc.errors import RhoError
 from rhocalc.simulate.run import event_loop, sampling
+from rhocalc.simulate.run.averaging import Averager
 from rhocalc.simulate.run.engines import Runnable
 from rhocalc.simulate.run.experiment import Experiment
-from rhocalc.simulate.run.rows import Rows
-from rhocalc.simulate.run.time_integrals import integrals
+from rhocalc.simulate.run.rows import Rows, blamed_on
 from rhocalc.simulate.run.trajectory import NEVER, Listener, Run
 from rhocalc.theory.theory import Observable
 
@@ -49,14 +47,6 @@ class Hooks:
     printed: Callable[[str], None] | None = None
 
 
-@contextmanager
-def _blamed_on(observable: Observable) -> Iterator[None]:
-    try:
-        yield
-    except RhoError as error:
-        raise error.at(observable.place).during_run(observable.name) from None
-
-
 class _Recorder(Listener):
     def __init__(
         self, observables: tuple[Observable, ...], runs: int, points: int, averaged: bool, hooks: Hooks
@@ -64,7 +54,7 @@ class _Recorder(Listener):
         self.observables = observables
         self.hooks = hooks
         self.values = np.full((runs * points, len(observables)), np.nan)
-        self.integrals = np.zeros((runs * sampling.BATCHES * averaged, len(observables)))
+        self.averager = Averager(observables, runs) if averaged else None
         self.output: list[tuple[int, tuple[str, ...]]] = []
         self.done = 0.0
 
@@ -80,14 +70,12 @@ class _Recorder(Listener):
         slots = rows[:, sampling.SLOT].astype(np.int64)
         is_wait = slots < 0
         frame = Rows(run.net, rows[~is_wait] if is_wait.any() else rows)
-        waits, points, batches = rows[is_wait], slots[~is_wait], -1 - slots[is_wait]
-        for position, observable in enumerate(self.observables):
-            with _blamed_on(observable):
-                if len(points):
-                    self.values[points, position] = frame.values(observable.value)
-                if len(waits):
-                    areas = integrals(run.net, waits, observable.value)
-                    self.integrals[:, position] += np.bincount(batches, areas, len(self.integrals))
+        points = slots[~is_wait]
+        for position, observable in enumerate(self.observables if len(points) else ()):
+            with blamed_on(observable):
+                self.values[points, position] = frame.values(observable.value)
+        if self.averager and is_wait.any():
+            self.averager.add(run.net, rows[is_wait] if len(points) else rows)
 
     def printed(self, run: Run, lines: tuple[str, ...]) -> None:
         self.keep_output(run.sampler.run, lines)
@@ -129,7 +117,8 @@ def simulate(
     s.limit = NEVER if experiment.steps is None else min(NEVER, s.events + experiment.steps)
     s.average_from = math.inf if experiment.average_from is None else experiment.average_from
     s.stop, s.total_events, s.end = (array(code, bytes(8 * len(runs))) for code in "qqd")
-    if averaged:
+    if recorder.averager:
+        s.sums_waits = not recorder.averager.needs_each_wait
         s.enabled, s.fired_in_window = (array(code, [0]) * (len(runs) * s.keys) for code in "Bd")
     if hooks.events:
         run.keep_log()
@@ -144,10 +133,12 @@ def simulate(
         events[current], end[current] = s.events, m.time
         fired += m.value[FIRST_KEY : FIRST_KEY + s.keys]
     batches = enabled = fired_in_window = None
-    if averaged:
+    if recorder.averager:
         enabled = np.array(s.enabled, dtype=bool).reshape(len(runs), s.keys)
         fired_in_window = np.array(s.fired_in_window).reshape(len(runs), s.keys)
-        batches = recorder.integrals.reshape(len(runs), sampling.BATCHES, -1) * (
+        with limits.nesting():
+            totals = recorder.averager.totals()
+        batches = totals.reshape(len(runs), sampling.BATCHES, -1) * (
             sampling.BATCHES / (s.until - s.average_from)
         )
         batches[(stop == event_loop.STEPS) | (stop == event_loop.UNFINISHED)] = np.nan

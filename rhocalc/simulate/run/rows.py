@@ -1,18 +1,62 @@
 """Rows that the sampler has recorded, as a frame over which observables are evaluated."""
 
-from typing import cast
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fractions import Fraction
+from typing import NamedTuple, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from rhocalc.calculus.expressions import Reading
 from rhocalc.engine.kernels.traces import Trace
-from rhocalc.engine.network.tables import Tables
-from rhocalc.engine.observables.frame import Column, Frame
+from rhocalc.engine.network.tables import Tables, unchained
+from rhocalc.engine.observables.frame import Column, Frame, payloads_of
+from rhocalc.errors import RhoError
 from rhocalc.simulate.run.engines import Runnable
 from rhocalc.simulate.run.sampling import ROW_HEADER, TIME, TIME_LOW
+from rhocalc.theory.theory import Observable
 
 _LEVEL, _WRITTEN, _TIME_CONSTANT, _WRITTEN_LOW = map(
     Trace.fields.index, ("level", "written", "time_constant", "written_low")
 )
+
+
+class _Carriers(NamedTuple):
+    """The species of a network that carry some payloads."""
+
+    members: object  # the network's list of them when this was worked out
+    columns: list[int]
+    shares: Column  # for each: how many payloads it has, and `scale` times their sum and absolute sum
+    scale: int  # 0 if they are not all small rationals
+
+
+_CARRIERS: WeakKeyDictionary[Tables, dict[Reading, _Carriers]] = WeakKeyDictionary()
+
+
+def _carriers(net: Tables, reading: Reading) -> _Carriers:
+    cells = [cell for cell, _ in unchained(net.members[reading])]
+    carried = [payloads_of(net.meaning[cell], reading) for cell in cells]
+    scale = 1
+    for value in (value for own in carried for value, _ in own):
+        is_small = type(value) in (int, Fraction) and abs(value) < 2**53
+        if not is_small or (scale := math.lcm(scale, value.denominator)) >= 2**53:
+            return _Carriers(net.members[reading], [], np.empty(0), 0)
+    shares = [
+        [sum(n for _, n in own), sum(x * n * scale for x, n in own), sum(abs(x) * n * scale for x, n in own)]
+        for own in carried
+    ]
+    columns = [ROW_HEADER + net.position[cell] for cell in cells]
+    return _Carriers(net.members[reading], columns, np.array(shares, float).reshape(-1, 3), scale)
+
+
+@contextmanager
+def blamed_on(observable: Observable) -> Iterator[None]:
+    try:
+        yield
+    except RhoError as error:
+        raise error.at(observable.place).during_run(observable.name) from None
 
 
 class Rows(Frame):
@@ -37,6 +81,20 @@ class Rows(Frame):
 
     def time(self) -> Column:
         return self.header(TIME) + (self.header(TIME_LOW) + self.offset)
+
+    def payload_fold(self, name: str, reading: Reading) -> Column | None:
+        """Rational payloads are added up as multiples of one fraction, for as long as floats are exact."""
+        known = _CARRIERS.setdefault(self.net, {})
+        if reading not in known or known[reading].members is not self.net.members[reading]:
+            known[reading] = _carriers(self.net, reading)
+        _, columns, shares, scale = known[reading]
+        if not scale:
+            return None
+        length, total, size = (self.rows[self.chosen][:, columns] @ shares).T
+        if scale * length.max(initial=0) + size.max(initial=0) >= 2**53:
+            return None
+        found: Column = length if name == "len" else total / (scale * length if name == "mean" else scale)
+        return found
 
     def time_constant(self, cell: int) -> Column:
         return self.column(cell + _TIME_CONSTANT)

@@ -35,6 +35,7 @@ class Sampler(Struct):
     points: int
     point: int
     average_from: float
+    sums_waits: int  # whether the waits of a batch share a row, which sums each cell times each length
     batch: int
     covered: float  # waits have been recorded up to this time
     covered_low: float

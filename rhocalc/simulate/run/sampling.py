@@ -85,18 +85,25 @@ def _inspect(s: Sampler, m: Machine, reactions: int) -> None:
 
 @inline
 def _record(s: Sampler, m: Machine, time: float, low: float, slot: int, length: float) -> bool:
-    row = s.filled
-    if row + ROW_HEADER + m.columns > s.room:
+    row, width = s.filled, ROW_HEADER + m.columns
+    is_summed = s.sums_waits != 0 and slot < 0
+    continues = is_summed and row != 0 and s.sample[row - width + SLOT] == slot
+    if row + width > s.room and not continues:
         return False
     if m.sums != 0:
         _sum_propensities(m, time, low)
     if m.interpreter != 0:
         delegate(m.interpreter, m.interpreter_state, INTERPRET_SAMPLE, 0)
+    if continues:
+        s.sample[row - width + LENGTH] += length
+        for n in range(m.columns):
+            s.sample[row - m.columns + n] += m.value[m.column[n]] * length
+        return True
     s.sample[row + TIME], s.sample[row + TIME_LOW] = time, low
     s.sample[row + SLOT], s.sample[row + LENGTH] = slot, length
     for n in range(m.columns):
-        s.sample[row + ROW_HEADER + n] = m.value[m.column[n]]
-    s.filled = row + ROW_HEADER + m.columns
+        s.sample[row + ROW_HEADER + n] = m.value[m.column[n]] * (length if is_summed else 1.0)
+    s.filled = row + width
     return True
 
 
