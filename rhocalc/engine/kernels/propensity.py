@@ -110,17 +110,20 @@ def _update_pool(m: Machine, reaction: int, part: float) -> None:
 @inline
 def refresh(m: Machine, first: int, last: int) -> None:
     """Recompute the reactions that read the cells of a range of changes."""
+    least = 0 if m.pooled_size | m.special_keys == 0 else 2**31  # one test finds the usual reader
     for change in range(first, last):
         link = m.first_reader[m.change_cell[change]]
         while link != 0:
             reader, link = m.reader[link], m.reader[link + 1]
-            if reader >= 0:
+            if reader >= least:
+                put(m, reader, _product(m, reader))
+            elif reader >= 0:
                 _update(m, reader)
-                continue
-            gate = Gate(m.operand, -reader)
-            if m.value[gate.is_open] != (m.value[gate.occupancy] <= m.value[gate.limit]):
-                m.value[gate.is_open] = 1 - m.value[gate.is_open]
-                refresh_readers(m, gate.is_open)
+            else:
+                gate = Gate(m.operand, -reader)
+                if m.value[gate.is_open] != (m.value[gate.occupancy] <= m.value[gate.limit]):
+                    m.value[gate.is_open] = 1 - m.value[gate.is_open]
+                    refresh_readers(m, gate.is_open)
 
 
 @kernel

@@ -147,6 +147,8 @@ class ClaimCompiler(ProcessCompiler):
             then(known | {name: self.build(heap.LIST, [known[name]]) for name in formula.collected})
             self.jump(op.JUMP, failed)
         self.place(several)
-        self.match(Out(Or(tuple(map(widened, (*formula.channels, formula.rest))))), message, {}, failed)
+        possible = Out(Or(tuple(map(widened, (*formula.channels, formula.rest)))))
+        with self.loop(messages, None) as (one, _):
+            self.match(possible, one, {}, failed)
         self.emit(op.ASK)
         self.place(failed)

@@ -84,8 +84,8 @@ def _price(s: State, index: int) -> None:
     m, reaction = s.machine, Reaction(s.records, s.reactions[index])
     s.factors_size = s.touched_size = 0
     s.pricing, s.common_reads, start = index, -1, s.stack_size
-    for position in range(reactant_count(s, reaction)):
-        earlier = 0
+    for turn in range(reactant_count(s, reaction)):  # a message comes first, since `select` loads that early
+        position, earlier = (turn + 1) % reactant_count(s, reaction), 0
         for other in range(position):  # a second member of one species has one fewer to choose from
             earlier += int(reactant(s, reaction, other).at == reactant(s, reaction, position).at)
         add_factor(s, TIMES, reactant(s, reaction, position).cell, earlier)
