@@ -7,6 +7,7 @@ import ctypes
 from array import array
 from struct import Struct as Layout
 from typing import Annotated, Any, ClassVar, Self, get_type_hints
+from weakref import ref
 
 # An `array.array` or a contiguous NumPy array. Only the first kind can grow.
 Bytes = Annotated[Any, "uint8", "B"]
@@ -29,6 +30,7 @@ class Struct(ctypes.Structure):
     _layout: ClassVar[Layout]
 
     def __init__(self, **fields: Any) -> None:
+        self._located: dict[str, tuple[ref[Any], int, int]] = {}
         for name, (_, code) in self.arrays.items():
             setattr(self, name, array(code))
         for name, value in fields.items():
@@ -52,10 +54,13 @@ class Struct(ctypes.Structure):
         return ctypes.addressof(self)
 
     def _locate(self, name: str) -> tuple[int, int]:
-        values, (dtype, _) = getattr(self, name), self.arrays[name]
-        if values.dtype != dtype or not values.flags.c_contiguous:
-            raise TypeError(f"{name} must be a contiguous array of {dtype}")
-        return values.ctypes.data, values.size
+        """NumPy is slow to give an address, so that is remembered until the array is replaced."""
+        values, known = getattr(self, name), self._located.get(name)
+        if not known or known[0]() is not values:
+            if values.dtype != (dtype := self.arrays[name][0]) or not values.flags.c_contiguous:
+                raise TypeError(f"{name} must be a contiguous array of {dtype}")
+            known = self._located[name] = ref(values), values.ctypes.data, values.size
+        return known[1:]
 
 
 def struct[S: Struct](cls: type[S]) -> type[S]:

@@ -92,3 +92,14 @@ def test_standard_output_is_written_to_whether_a_pipe_or_a_log(tmp_path):
     with log.open("a") as stream:
         subprocess.run(call, stdout=stream, check=True)
     assert log.read_text() == "earlier\n" + piped
+
+
+def test_a_run_that_is_killed_while_it_saves_leaves_the_old_state(tmp_path):
+    (tmp_path / "state.json").write_text("good")
+    script = (
+        "import os; from rhocalc.cli.main import main; os.fsync = lambda _: os.kill(os.getpid(), 9); main()"
+    )
+    arguments = ["run", "plastic_pair", "--until", "9", "--save", "state.json"]
+    done = subprocess.run([sys.executable, "-c", script, *arguments], cwd=tmp_path, capture_output=True)
+    assert done.returncode == -9 and (tmp_path / "state.json").read_text() == "good"
+    assert any(left.stat().st_size for left in tmp_path.glob(".*.json"))
