@@ -111,6 +111,10 @@ def variations():
             "rate w[j, i];": "rate gain * w[j, i]; gain := 1.001 - gain / 1000;",
             "default": "weight gain = 0.5; default",
         },
+        "one plastic offset": {
+            "rate w[j, i];": "rate offset + w[j, i]; offset := 0.001 - offset / 2;",
+            "default": "weight offset = 0; default",
+        },
         "a capacity on each synapse": {"default": "capacity @[*net, _, _] <= 3; default"},
         "a delay on each spike": {"@[*net, i, k]!()": "after 0.1 + k % 7 / 100 { @[*net, i, k]!() }"},
     }
@@ -119,7 +123,7 @@ def variations():
         text = networks.RANDOM_SPIKING
         for old, new in edits.items():
             text = text.replace(old, new)
-        rate = ours(rhocalc.parse(text), steps=5_000_000)
+        rate = ours(rhocalc.parse(text), steps=200_000 if "offset" in name else 5_000_000)
         print(f"with {name}: {rate / 1e6:.3g} M events/s, {plain / rate:.1f}x the cost", flush=True)
 
 
@@ -145,6 +149,42 @@ def short_runs(runs=100_000):
     )
 
 
+def least(work):
+    return min(timed(work)[0] for _ in range(3))
+
+
+def interventions():
+    source = "channel a; weight k = 1; key out = leak(a) {{ rate k; }} observe n = count(a); {} 10 of a!()"
+    for block in ("", "at 0.5 { k := 2; }", "at 0.5 { add 3 of a!(); }", "at 0.5 { remove a; }"):
+        model = rhocalc.parse("default { rate 0; } " + source.format(block))
+        seconds = least(lambda m=model: m.run(1, points=2, runs=20_000, rng=1, jobs=1))
+        print(f"20,000 runs of ten leaking messages, with {block or 'no at'}: {seconds:.2f} s", flush=True)
+
+
+def averages():
+    counts = "observe sent[i in range({})] = count(@[*net, i, _]); default"
+    sources = {f"{n} counts": networks.RANDOM_SPIKING.replace("default", counts.format(n)) for n in (1, 1000)}
+    sources["the mean of 1000 payloads"] = """
+        channel c; default { rate 3; } observe middle = mean(payloads(c));
+        for (@v <= c) { c!((v + 1) % 1000) } | par (v in range(1000)) { c!(v) }
+    """
+    for name, source in sources.items():
+        model = rhocalc.parse(source)
+        events = model.run(30, rng=1).attrs["events"]
+        plain, averaged = (least(lambda a=a, m=model: m.run(30, rng=1, average_from=a)) for a in (None, 0))
+        print(f"averaging {name} adds {(averaged - plain) / events * 1e6:.2f} µs to an event", flush=True)
+
+
+def integrators():
+    source = """
+        import membrane;
+        par (j in range(100)) { Electrode(j, range(100, 200)) | Poisson(j, 1) }
+        | par (i in range(100, 200)) { Integrator(i, range(100), [], []) }
+    """
+    seconds = least(lambda: rhocalc.parse(source, v_threshold=20).run(steps=1000, rng=1))
+    print(f"two layers of 100 integrators: {seconds:.2f} s to build and run 1,000 events")
+
+
 def start_up():
     def whole(*args):
         return min(
@@ -154,6 +194,9 @@ def start_up():
 
     run, numba = whole("-m", "rhocalc", "run", "plastic_pair", "--until", "10"), whole("-c", "import numba")
     print(f"a whole run: {run:.2f} s, importing numba {numba:.2f} s, {run / numba:.2f}x")
+    print(
+        f"Fibonacci at n = 15: {whole('-m', 'rhocalc', 'run', MODELS / 'fibonacci.rho', '-p', 'n=15'):.2f} s"
+    )
 
 
 def flat_file():
@@ -176,8 +219,9 @@ def flat_file():
 
 
 def main():
-    parts = (small, large, random_graph, plasticity, variations, short_runs, start_up, flat_file, scale)
-    for part in parts:
+    beside_peers = (small, large, random_graph, short_runs)
+    alone = (plasticity, variations, interventions, averages, integrators, start_up, flat_file, scale)
+    for part in (*beside_peers, *alone):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()
 
