@@ -142,7 +142,9 @@ class Model:
         plan = experiment(until, steps, points, runs, rng, average_from, resumed)
         recording = Recording(self.simulator, spikes=False) if weights else None
         table = event_table(self.simulator.start, events)
-        results = self.simulator.run(plan, jobs, keep, Hooks(events=table), client, recording)
+        results = self.simulator.run(
+            plan, jobs, keep, Hooks(events=table, event_keys=table.keys if table else None), client, recording
+        )
         if save is not None and results.final:
             saved_states.save(save, self.admitted, results.final.checkpoint())
         data = dataset(results, *(part.coords() for part in (table, recording) if part))

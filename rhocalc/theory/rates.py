@@ -41,9 +41,17 @@ def comprehension(term: Term, *aggregates: str) -> Loop | None:
     return inner if type(inner) is Loop and inner.kind == "list" else None
 
 
+def rectified_weight(term: Term) -> Reading | None:
+    """The weight in `max(0, w)`, which is how a synapse is kept from having a negative rate."""
+    match term:
+        case Op(name="max", args=(int(0), Reading() as weight) | (Reading() as weight, int(0))):
+            return weight if weight.kind == "weight" else None
+    return None
+
+
 def is_monomial(term: Term) -> bool:
-    """Whether it is a constant times some weights and counts, once the indices are known."""
-    if not is_dynamic(term):
+    """Whether it is a constant times counts and (rectified) weights, once the indices are known."""
+    if not is_dynamic(term) or rectified_weight(term):
         return True
     if type(term) is Reading:
         return term.kind in ("weight", "count")

@@ -108,6 +108,7 @@ def run(
             hooks = Hooks(printed=_print_line if live else None)
             if events:
                 hooks.events = stack.enter_context(event_file(events, simulator.start, key or ()))
+                hooks.event_keys = key or None
             recording = _recording(simulator, panel or list(Panel)) if plot else None
             hooks.progress = stack.enter_context(progress("running", runs))
             results = simulator.run(plan, jobs, hooks=hooks, client=client, first=recording)

@@ -2,7 +2,8 @@
 
 import math
 
-from rhocalc.engine.kernels.machine import ASK, AT_LEAST, AT_MOST, END, RATE, TIMES, Machine
+from rhocalc.engine.kernels.machine import ASK, AT_LEAST, AT_MOST, END, RATE, RECTIFIED, TIMES, Machine
+from rhocalc.expressions.floats import greater
 from rhocalc.native.kernel import inline
 from rhocalc.native.primitives import invoke
 
@@ -22,6 +23,8 @@ def after_step(m: Machine, at: int, a: float) -> float:
     operation, x, y, value = m.step[at], m.step[at + 1], m.step[at + 2], m.value
     if operation == TIMES:
         return float(a * (value[x] - y))
+    if operation == RECTIFIED:
+        return a * greater(value[x], 0.0)
     if operation == RATE:
         return a * invoke(m.routine, m, x, y)
     if not 0 < a < math.inf:

@@ -30,6 +30,8 @@ class Spot(Record):
 
 @struct
 class Forecast(Struct):
+    moves = False
+
     guide: Longs  # a `Spot` for each slice
     slice_bits: int
     has_guide: int

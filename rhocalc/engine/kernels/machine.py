@@ -15,6 +15,7 @@ ONE, UNUSED, MINTED, ARRIVED, FIRST_KEY = range(5)
 END = 0
 TIMES = 1  # by cell x, less y
 RATE = 2  # by entry x of the theory's routine, on the operands at y
+RECTIFIED = 14  # by cell x, or by 0 if that is negative
 # These keep it or make it zero:
 AT_LEAST = 3  # cell x against cell y
 AT_MOST = 4

@@ -11,6 +11,7 @@ import math
 
 from rhocalc.engine.kernels.factors import through
 from rhocalc.engine.kernels.machine import ONE, Machine, Member
+from rhocalc.expressions.floats import greater
 from rhocalc.native.kernel import inline, kernel
 from rhocalc.native.random import uniform
 from rhocalc.native.struct import Record
@@ -26,11 +27,12 @@ class Header(Record):
 
 
 class Candidate(Record):
-    """Most candidates are just three cells. The others have ONE for a count, and use the other fields."""
+    """Most candidates are just four cells. The others have ONE for a count, and use the other fields."""
 
     count: int
     weight: int
     term: int  # of the sum
+    floor: int  # a weight below this counts as this
     members: int
     skip_steps: int
     weight_steps: int
@@ -55,7 +57,7 @@ def _gather(m: Machine, at: int) -> int:
     for position in range(Header(operand, at).candidates):
         candidate = Candidate(operand, at + HEADER + WIDTH * position)
         present = value[candidate.count]
-        take, skip = present * value[candidate.weight], 1.0
+        take, skip = present * greater(value[candidate.weight], value[candidate.floor]), 1.0
         summand = value[candidate.term]
         if candidate.count == ONE:
             take = present = 0.0

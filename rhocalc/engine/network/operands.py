@@ -11,13 +11,14 @@ from rhocalc.calculus.values import NeedsGroups, Subset, as_float, boolean, item
 from rhocalc.engine.codegen.lowering import Block, Operand, Write
 from rhocalc.engine.codegen.routine import Rate
 from rhocalc.engine.codegen.underflow import unless_lost
-from rhocalc.engine.kernels.machine import RATE, TIMES, UNUSED
+from rhocalc.engine.kernels.machine import RATE, RECTIFIED, TIMES, UNUSED
 from rhocalc.engine.network.namespace_counts import namespace_count
 from rhocalc.engine.network.species import is_counted
 from rhocalc.engine.network.tables import Step, Tables, is_private
 from rhocalc.errors import RhoError
 from rhocalc.logic.formulae import Equal, Formula
 from rhocalc.theory.lattice import denominator_of
+from rhocalc.theory.rates import rectified_weight
 
 
 @define
@@ -47,10 +48,10 @@ class Binder:
 
     def rate(self, rate: Rate, env: Env) -> tuple[float, list[Step], list[int]]:
         """A constant, the steps that multiply it, and the cells that those read."""
-        cells: list[int] = []
+        steps: list[Step] = []
         if rate.entry is None:
-            constant = self._monomial(rate.term, env, cells)
-            steps = [(TIMES, cell, 0) for cell in cells]
+            constant = self._monomial(rate.term, env, steps)
+            cells = [cell for _, cell, _ in steps]
         else:
             bound = self.entry(rate.entry.block, env)
             constant, steps, cells = 1.0, [(RATE, rate.entry.number, bound.offset)], bound.all_reads()
@@ -64,24 +65,27 @@ class Binder:
             cells += self.net.common_reads[offset]
         return constant, steps, cells
 
-    def _monomial(self, term: Term, env: Env, cells: list[int]) -> float:
+    def _monomial(self, term: Term, env: Env, steps: list[Step]) -> float:
         if not is_dynamic(term):
             return as_float(substitute(term, env), "a rate")
         if type(term) is Reading:
-            cells.append(self._cell(term, env))
+            steps.append((TIMES, self._cell(term, env), 0))
+            return 1.0
+        if weight := rectified_weight(term):
+            steps.append((RECTIFIED, self._cell(weight, env), 0))
             return 1.0
         if type(term) is If:
             return self._monomial(
-                term.then if boolean(substitute(term.condition, env)) else term.otherwise, env, cells
+                term.then if boolean(substitute(term.condition, env)) else term.otherwise, env, steps
             )
         assert type(term) is Op
         if type(loop := term.args[0]) is Loop:
             product = 1.0
             for inner in loop.ranges.each(env):
-                factor = self._monomial(loop.body, inner, cells)
+                factor = self._monomial(loop.body, inner, steps)
                 product = unless_lost(product * factor, product, factor)
             return product
-        left, right = self._monomial(term.args[0], env, cells), self._monomial(term.args[1], env, cells)
+        left, right = self._monomial(term.args[0], env, steps), self._monomial(term.args[1], env, steps)
         if term.name == "/" and not right:
             raise RhoError("model", "division by zero", term.place)
         return unless_lost(left * right if term.name == "*" else left / right, left, right)

@@ -1,5 +1,6 @@
 """Decides when a threshold can be one reaction for all its groups, and writes that reaction's operands."""
 
+import math
 from array import array
 from collections import Counter
 from collections.abc import Iterator
@@ -15,7 +16,7 @@ from rhocalc.calculus.values import NeedsGroups, Subset, ascending
 from rhocalc.engine.codegen.routine import UNIT, Rate
 from rhocalc.engine.codegen.underflow import unless_lost
 from rhocalc.engine.kernels import threshold_groups
-from rhocalc.engine.kernels.machine import AT_LEAST, AT_MOST, ONE, TIMES, UNUSED
+from rhocalc.engine.kernels.machine import AT_LEAST, AT_MOST, ONE, RECTIFIED, TIMES, UNUSED
 from rhocalc.engine.network.pooling import enrol, own_reads, pool_steps
 from rhocalc.engine.network.pricing import (
     CLOSED,
@@ -210,14 +211,10 @@ def _candidate(
 ) -> list[int]:
     others, count, gates = net.machine.operand[member : member + 3] if member else (0, UNUSED, 0)
     cells = [steps[0][1] if steps else ONE for steps in (factor, summand)]
-    if (
-        others
-        or gates
-        or skip
-        or any(len(steps) > 1 or steps[0][0] != TIMES for steps in (factor, summand) if steps)
-    ):
-        return [ONE, ONE, ONE, member, net.steps(skip), net.steps(factor), net.steps(summand)]
-    return [count, *cells, member, 0, 0, 0]
+    weighing, summing = ([step[0] for step in steps] for steps in (factor, summand))
+    if others or gates or skip or weighing not in ([], [TIMES], [RECTIFIED]) or summing not in ([], [TIMES]):
+        return [ONE, ONE, ONE, ONE, member, net.steps(skip), net.steps(factor), net.steps(summand)]
+    return [count, *cells, UNUSED if weighing == [RECTIFIED] else net.constant(-math.inf), member, 0, 0, 0]
 
 
 def _room(net: Tables, channel: Term, gain: int, reads: list[int]) -> list[Step]:

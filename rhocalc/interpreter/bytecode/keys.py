@@ -14,7 +14,7 @@ from rhocalc.calculus.terms import FALSE, TRUE, Term, is_closed, is_dynamic
 from rhocalc.calculus.values import Tuple, as_float, whole
 from rhocalc.engine.codegen.lowering import Block, Operand
 from rhocalc.engine.codegen.routine import Rate, Routine
-from rhocalc.engine.kernels.machine import FIRST_KEY, UNUSED
+from rhocalc.engine.kernels.machine import FIRST_KEY, RECTIFIED, TIMES, UNUSED
 from rhocalc.interpreter.bytecode import instructions as op
 from rhocalc.interpreter.bytecode.assembler import Label, Slot, Slots, Unsupported
 from rhocalc.interpreter.bytecode.claims import ClaimCompiler
@@ -22,7 +22,7 @@ from rhocalc.interpreter.tables.lookups import LOOP
 from rhocalc.interpreter.values import heap
 from rhocalc.logic.formulae import Equal, Formula, Items, formula_of
 from rhocalc.theory.keys import Key
-from rhocalc.theory.rates import is_op
+from rhocalc.theory.rates import is_op, rectified_weight
 from rhocalc.theory.theory import Table
 
 
@@ -129,9 +129,9 @@ class KeyCompiler(ClaimCompiler):
     def _monomial(self, term: Term, slots: Slots) -> None:
         if not is_dynamic(term):
             self.emit(op.SCALE, self.level(self.value(term, slots), "a rate", None))
-        elif type(term) is Reading:
-            changes = term.kind == "count" or term.subject in self.routine.plastic
-            self.emit(op.FACTOR, self._cell(term, slots), changes)
+        elif reading := term if type(term) is Reading else rectified_weight(term):
+            changes = reading.kind == "count" or reading.subject in self.routine.plastic
+            self.emit(op.FACTOR, self._cell(reading, slots), changes, TIMES if reading is term else RECTIFIED)
         elif type(term) is If:
             for branch, inner in self.branches(term, slots):
                 self._monomial(branch, inner)

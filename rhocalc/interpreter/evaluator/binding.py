@@ -8,7 +8,7 @@ import math
 from rhocalc import limits
 from rhocalc.calculus.values import Undefined, number
 from rhocalc.engine.codegen.underflow import unless_lost
-from rhocalc.engine.kernels.machine import RATE, TIMES
+from rhocalc.engine.kernels.machine import RATE
 from rhocalc.engine.network.network import add_drawn_weight
 from rhocalc.interpreter.bytecode.instructions import (
     ARRIVAL,
@@ -136,7 +136,7 @@ def bind(s: State, address: int) -> int:
         scaled = s.coefficient / level if b == 1 else s.coefficient * level
         s.coefficient = unless_lost(scaled, s.coefficient, level)
     elif operation == FACTOR:
-        add_factor(s, TIMES, s.slots[a] >> 1, 0)
+        add_factor(s, c, s.slots[a] >> 1, 0)
         s.uses[s.slots[a] >> 1] += b
     elif operation == STEP:
         add_factor(s, RATE, b, s.slots[c] >> 1)

@@ -4,7 +4,7 @@ A change to such a factor then costs one product for the pool, and not one for e
 """
 
 from rhocalc.engine.kernels.allocation import join_pool
-from rhocalc.engine.kernels.machine import AT_LEAST, RATE, TIMES
+from rhocalc.engine.kernels.machine import AT_LEAST, RATE, RECTIFIED, TIMES
 from rhocalc.engine.kernels.pools import Pool
 from rhocalc.engine.network.pooling import CROWD
 from rhocalc.interpreter.state import State
@@ -18,11 +18,17 @@ POOL_SIZE = len(Pool.fields)
 
 
 @inline
+def reads_cell(operation: int) -> bool:
+    """Whether a step has to be taken again whenever its cell x changes."""
+    return operation == TIMES or operation == RECTIFIED or operation == AT_LEAST
+
+
+@inline
 def _uses(s: State, at: int, common: int) -> int:
     """How many reactions have had a factor, if events can change it."""
     if at == common:
         return int(s.uses[s.touched[s.common_reads]])
-    return int(s.uses[s.factors[at + 1]]) if s.factors[at] == TIMES or s.factors[at] == AT_LEAST else 0
+    return int(s.uses[s.factors[at + 1]]) if reads_cell(s.factors[at]) else 0
 
 
 @kernel

@@ -9,7 +9,7 @@ from rhocalc.engine.kernels.sum_tree import FEW_REACTIONS
 from rhocalc.interpreter.bytecode.instructions import LINEAR, KeyCode
 from rhocalc.interpreter.evaluator.fallbacks import keep_fault
 from rhocalc.interpreter.evaluator.loop import run
-from rhocalc.interpreter.reactions.pooling import pool_factors
+from rhocalc.interpreter.reactions.pooling import pool_factors, reads_cell
 from rhocalc.interpreter.reactions.products import flatten, product_at
 from rhocalc.interpreter.reactions.redexes import NO_KEY, orders
 from rhocalc.interpreter.reactions.species import channel_of_message, is_message, species_of, template_of
@@ -208,7 +208,7 @@ def _write_factors(s: State, index: int) -> None:
             direct += 1
         else:
             add_step(s, operation, x, y)
-        if s.coefficient != 0 and (operation == TIMES or operation == AT_LEAST):
+        if s.coefficient != 0 and reads_cell(operation):
             add_reader(s, x, index)
         elif s.coefficient != 0 and operation == AT_MOST:
             add_reader(s, _gate_cell(s, x, y), index)

@@ -2,7 +2,7 @@
 
 import json
 from array import array
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -166,6 +166,8 @@ class KeyCodes:
 class _Gathered:
     """A sink that keeps the run, the time and a code of each event whose code is not negative."""
 
+    keys: Container[str] | None = None  # those whose events it keeps; None for all
+
     def __init__(self, code_of: PerEvent) -> None:
         self._code_of = code_of
         self._run, self._time, self._codes = array("i"), array("d"), array("i")
@@ -215,6 +217,7 @@ class KeyEventTable(_Gathered):
 
     def __init__(self, start: Any, keys: str | Iterable[str]) -> None:
         self._kinds = KeyCodes(adapt(start).theory, keys)
+        self.keys = self._kinds.keys
         super().__init__(self._kinds.of)
 
     def coords(self) -> dict[str, Any]:

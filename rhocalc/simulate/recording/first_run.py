@@ -88,9 +88,8 @@ class Recording:
             for sink in sinks:
                 sink(*events)
 
-        batch = simulate(
-            net, (*observables, *followed), plan, range(1), evolve(hooks, events=tell if sinks else None)
-        )
+        own_hooks = evolve(hooks, events=tell, event_keys=None) if self._spikes else hooks
+        batch = simulate(net, (*observables, *followed), plan, range(1), own_hooks)
         own = len(observables)
         if self._follows and batch.final:
             self._weights = _weights(adapt(batch.final.net), plan) | {

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +44,7 @@ class Hooks:
     progress: Callable[[float], None] = lambda done: None  # in runs, over all batches
     stopping: Callable[[], bool] = lambda: False
     events: EventSink | None = None
+    event_keys: Container[str] | None = None  # those that `events` needs; None for all
     printed: Callable[[str], None] | None = None
 
 
@@ -121,7 +122,7 @@ def simulate(
         s.sums_waits = not recorder.averager.needs_each_wait
         s.enabled, s.fired_in_window = (array(code, [0]) * (len(runs) * s.keys) for code in "Bd")
     if hooks.events:
-        run.keep_log()
+        run.keep_log(hooks.event_keys)
 
     with limits.nesting():
         run.proceed()

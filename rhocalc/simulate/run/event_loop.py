@@ -20,6 +20,7 @@ from rhocalc.engine.kernels.machine import (
     NEEDS_PRODUCTS,
     PRINTED,
     ROOT,
+    Effect,
     Machine,
 )
 from rhocalc.engine.kernels.propensity import renew, settle, survives_thinning
@@ -69,7 +70,8 @@ def _advance(s: Sampler) -> int:
                 continue
         m.time, m.time_low = s.due, m.due_low
         status = fire(m, m.effect, reaction)
-        if status == NEEDS_PRODUCTS and m.interpreter != 0:
+        is_interpreted = status == NEEDS_PRODUCTS and m.interpreter != 0
+        if is_interpreted:
             status, reaction = _interpret(s, m, INTERPRET_REACTION, reaction), m.event
         if status != FIRED and status != PRINTED:
             s.chosen, s.last, s.arriving = reaction, reaction, 0
@@ -78,7 +80,7 @@ def _advance(s: Sampler) -> int:
         s.due, s.chosen = math.nan, -1
         if s.log_room != 0:
             s.log_time[s.logged], s.log_reaction[s.logged] = m.time, reaction
-            s.logged += 1
+            s.logged += 1 if is_interpreted else s.is_logged[Effect(m.effect, 4 * reaction).key_cell]
         if status == PRINTED:
             s.last, s.arriving = reaction, 0
             return status

@@ -51,6 +51,7 @@ class Sampler(Struct):
     # The log of events.
     log_time: Floats
     log_reaction: Ints
+    is_logged: Bytes  # by the cell of a key. Whatever the interpreter fires is logged in any case
     logged: int
     log_room: int
 

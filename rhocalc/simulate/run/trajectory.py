@@ -3,6 +3,7 @@
 import math
 import time
 from array import array
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from rhocalc import limits
 from rhocalc.calculus.terms import Term
 from rhocalc.engine.kernels.forecast import discard, new_forecast
-from rhocalc.engine.kernels.machine import MOVES, NEEDS_PRODUCTS, NEEDS_ROOM, PRINTED, TOO_MANY
+from rhocalc.engine.kernels.machine import FIRST_KEY, MOVES, NEEDS_PRODUCTS, NEEDS_ROOM, PRINTED, TOO_MANY
 from rhocalc.engine.kernels.timers import is_inside_at
 from rhocalc.engine.network.network import Configuration, Network
 from rhocalc.engine.network.tables import reached_fault
@@ -86,9 +87,10 @@ class Run:
         event_loop.begin(self.sampler, self.net.machine, run)
         self.collection = Collection(2 * self._size + _SLACK, 0, self._size)
 
-    def keep_log(self) -> None:
-        """Have each event's time and reaction wait in the sampler for the listener."""
-        s = self.sampler
+    def keep_log(self, keys: Container[str] | None = None) -> None:
+        """Have each event's time and reaction wait for the listener. Those of other keys may be left out."""
+        s, wanted = self.sampler, [keys is None or key.name in keys for key in self.start.theory.all_keys]
+        s.is_logged = array("B", [True] * FIRST_KEY + wanted)
         s.restarts, s.log_room = 0, _LOG_ROOM
         s.log_time, s.log_reaction = array("d", bytes(8 * _LOG_ROOM)), array("i", bytes(4 * _LOG_ROOM))
 

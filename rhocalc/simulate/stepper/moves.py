@@ -84,7 +84,8 @@ class Moves:
 
     def record_keys(self, keys: Iterable[str]) -> None:
         self._recorder = KeyCodes(self._program.theory, keys) if keys else None
-        self.run.keep_log()
+        chosen = self._recorder.keys if self._recorder else {}
+        self.run.keep_log(chosen if self._history is None else None)  # with undo, a move names its firings
 
     @contextmanager
     def moving(self, *, frequent: bool = False, restarts: bool = False) -> Iterator[None]:
