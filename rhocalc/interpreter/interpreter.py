@@ -80,6 +80,8 @@ class Interpreter(Runtime):
         self._work_ahead()
         plan_rebuild(s, 3 * size_of_store(s) + SLACK)
         self.settle()
+        for name in ("products", "work", "forward"):  # each run would copy these large buffers
+            del getattr(s, name)[:]
         return self
 
     def _follow_entries(self) -> None:
