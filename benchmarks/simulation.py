@@ -29,6 +29,10 @@ def timed(work):
     return time.perf_counter() - start, result
 
 
+def least(work, repeats=3):
+    return min(timed(work)[0] for _ in range(repeats))
+
+
 def ours(model, steps=20_000_000):
     model.run(steps=steps // 4, rng=0)
     runs = [timed(lambda seed=seed: model.run(steps=steps, rng=seed)) for seed in range(3)]
@@ -139,18 +143,11 @@ def scale():
 def short_runs(runs=100_000):
     model, simulate = rhocalc.parse(networks.ENZYME.rho()), peers.rebop(networks.ENZYME)
     model.run(1, points=2, runs=100)
-    one, two = (
-        min(timed(lambda j=j: model.run(1, points=2, runs=runs, rng=1, jobs=j))[0] for _ in range(3))
-        for j in (1, 2)
-    )
+    one, two = (least(lambda j=j: model.run(1, points=2, runs=runs, rng=1, jobs=j)) for j in (1, 2))
     rival = timed(lambda: [simulate(1, seed, 1) for seed in range(runs // 10)])[0] * 10
     print(
         f"{runs} short runs: {one:.2f} s, rebop {rival:.1f} s, {rival / one:.3g}x; two cores {one / two:.2f}x"
     )
-
-
-def least(work):
-    return min(timed(work)[0] for _ in range(3))
 
 
 def interventions():
@@ -187,10 +184,7 @@ def integrators():
 
 def start_up():
     def whole(*args):
-        return min(
-            timed(lambda: subprocess.run([sys.executable, *args], capture_output=True, check=True))[0]
-            for _ in range(7)
-        )
+        return least(lambda: subprocess.run([sys.executable, *args], capture_output=True, check=True), 7)
 
     run, numba = whole("-m", "rhocalc", "run", "plastic_pair", "--until", "10"), whole("-c", "import numba")
     print(f"a whole run: {run:.2f} s, importing numba {numba:.2f} s, {run / numba:.2f}x")
@@ -210,9 +204,9 @@ def flat_file():
             for j, i in pairs
         ]
         text = "\n".join(["channel net; default { rate 0; }", *keys, " |\n".join(neurons)])
-        load = min(timed(lambda text=text: rhocalc.parse(text))[0] for _ in range(2))
+        load = least(lambda text=text: rhocalc.parse(text), 2)
         with limits.bulk():  # as when a model is loaded
-            lark = min(timed(lambda text=text: parse(Source("flat", text), "file"))[0] for _ in range(2))
+            lark = least(lambda text=text: parse(Source("flat", text), "file"), 2)
         print(
             f"{synapses} written-out synapses: loads in {load:.2f} s, lark {lark:.2f} s, {load / lark:.2f}x"
         )

@@ -22,11 +22,11 @@ from rhocalc.calculus.receipts import Arm, Receipt
 from rhocalc.calculus.terms import Term
 from rhocalc.engine.kernels.machine import Machine
 from rhocalc.engine.network.network import Configuration
+from rhocalc.engine.network.tables import Address as Address
 from rhocalc.logic.formulae import Formula
 from rhocalc.theory.keys import Key
 from rhocalc.theory.theory import Theory
 
-type Address = tuple[Any, ...]  # a table's name, then the indices of one entry
 type Handle = Any  # stands for alike redexes in the engine that listed it and in its copies, until they move
 
 

@@ -50,7 +50,7 @@ def rectified_weight(term: Term) -> Reading | None:
 
 
 def is_monomial(term: Term) -> bool:
-    """Whether it is a constant times counts and (rectified) weights, once the indices are known."""
+    """Whether it is a constant times factors such as `count(a)`, `w` and `max(0, w)`, given the indices."""
     if not is_dynamic(term) or rectified_weight(term):
         return True
     if type(term) is Reading:

@@ -110,12 +110,13 @@ def _update_pool(m: Machine, reaction: int, part: float) -> None:
 @inline
 def refresh(m: Machine, first: int, last: int) -> None:
     """Recompute the reactions that read the cells of a range of changes."""
-    least = 0 if m.pooled_size | m.special_keys == 0 else 2**31  # one test finds the usual reader
+    # With no pools and no special keys, one comparison tells a plain reaction from a gate.
+    first_plain = 0 if m.pooled_size | m.special_keys == 0 else 2**31
     for change in range(first, last):
         link = m.first_reader[m.change_cell[change]]
         while link != 0:
             reader, link = m.reader[link], m.reader[link + 1]
-            if reader >= least:
+            if reader >= first_plain:
                 put(m, reader, _product(m, reader))
             elif reader >= 0:
                 _update(m, reader)

@@ -32,7 +32,7 @@ class Candidate(Record):
     count: int
     weight: int
     term: int  # of the sum
-    floor: int  # a weight below this counts as this
+    floor: int  # the least that the weight counts as: 0 under `max(0, w)`, or else minus infinity
     members: int
     skip_steps: int
     weight_steps: int

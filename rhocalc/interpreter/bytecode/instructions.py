@@ -80,7 +80,7 @@ SPLIT = 83  # a key tells its messages apart by their values
 CLAIM = 90  # key number a claims it, with the indices b
 ASK = 91  # Python has to say which key claims it
 SCALE = 92  # the rate is multiplied by a; or divided, if b is 1
-FACTOR = 93  # the rate takes the machine's step number c on cell a, which events can change if b is 1
+FACTOR = 93  # the rate is multiplied by cell a, which events can change if b is 1. c is TIMES or RECTIFIED
 STEP = (
     94  # by entry number b, on the operands at c. If it has no indices, a is where its cells start; else -1
 )

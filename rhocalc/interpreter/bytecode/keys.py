@@ -129,9 +129,10 @@ class KeyCompiler(ClaimCompiler):
     def _monomial(self, term: Term, slots: Slots) -> None:
         if not is_dynamic(term):
             self.emit(op.SCALE, self.level(self.value(term, slots), "a rate", None))
-        elif reading := term if type(term) is Reading else rectified_weight(term):
-            changes = reading.kind == "count" or reading.subject in self.routine.plastic
-            self.emit(op.FACTOR, self._cell(reading, slots), changes, TIMES if reading is term else RECTIFIED)
+        elif type(term) is Reading:
+            self._factor(TIMES, term, slots)
+        elif weight := rectified_weight(term):
+            self._factor(RECTIFIED, weight, slots)
         elif type(term) is If:
             for branch, inner in self.branches(term, slots):
                 self._monomial(branch, inner)
@@ -149,6 +150,10 @@ class KeyCompiler(ClaimCompiler):
             self.value(Op("fail", ("division by zero",), term.place), {})
             self.place(is_nonzero)
             self.emit(op.SCALE, self.level(divisor, "a rate", None), 1)
+
+    def _factor(self, step: int, reading: Reading, slots: Slots) -> None:
+        changes = reading.kind == "count" or reading.subject in self.routine.plastic
+        self.emit(op.FACTOR, self._cell(reading, slots), changes, step)
 
     def _cell(self, reading: Reading, slots: Slots) -> Slot:
         if reading.kind != "count":

@@ -82,14 +82,9 @@ class Recording:
         engine, observables = adapt(self._simulator.start), self._simulator.observables
         followed = _sample(_plastic_weights(engine)) if self._follows else []
         net = (engine.copy(readings_in(tuple(one.value for one in followed))) if followed else engine).net
-        sinks = [sink for sink in (hooks.events, self._spikes) if sink]
-
-        def tell(*events: Any) -> None:
-            for sink in sinks:
-                sink(*events)
-
-        own_hooks = evolve(hooks, events=tell, event_keys=None) if self._spikes else hooks
-        batch = simulate(net, (*observables, *followed), plan, range(1), own_hooks)
+        if self._spikes:
+            hooks = _also_telling(hooks, self._spikes)
+        batch = simulate(net, (*observables, *followed), plan, range(1), hooks)
         own = len(observables)
         if self._follows and batch.final:
             self._weights = _weights(adapt(batch.final.net), plan) | {
@@ -101,6 +96,17 @@ class Recording:
 
     def coords(self) -> dict[str, Any]:
         return self._weights | (self._spikes.coords() if self._spikes else {})
+
+
+def _also_telling(hooks: Hooks, spikes: Spikes) -> Hooks:
+    """The same hooks, with the events of every key passed to `spikes` too."""
+
+    def tell(*events: Any) -> None:
+        if hooks.events:
+            hooks.events(*events)
+        spikes(*events)
+
+    return evolve(hooks, events=tell, event_keys=None)
 
 
 def _plastic_weights(engine: Engine) -> list[Address]:
